@@ -1,0 +1,1 @@
+"""ClimateViz and SciClaimEval as a task pack for lm-evaluation-harness."""

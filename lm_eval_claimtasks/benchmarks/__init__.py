@@ -1,0 +1,1 @@
+"""One folder a benchmark, each with its own data and prompts."""

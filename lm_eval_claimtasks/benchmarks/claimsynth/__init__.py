@@ -1,0 +1,1 @@
+"""A generated control benchmark in the formats of the two real ones."""

@@ -1,0 +1,1 @@
+"""ClimateViz: claims about climate charts (Su et al., EMNLP 2025)."""

@@ -1,0 +1,84 @@
+"""Bounded reads and atomic writes."""
+
+import hashlib
+import json
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import platformdirs
+
+from lm_eval_claimtasks.errors import ClaimTasksError
+
+MAX_FILE_BYTES = 512 * 2**20
+
+
+def cache_folder() -> Path:
+    return platformdirs.user_cache_path("lm-eval-claimtasks")
+
+
+def fingerprint(value: object) -> str:
+    """A short, stable digest of anything that JSON can hold."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def read_bytes(path: Path, limit: int = MAX_FILE_BYTES) -> bytes:
+    try:
+        if (size := path.stat().st_size) > limit:
+            raise ClaimTasksError(f"{path}: {size >> 20:,} MB is over the {limit >> 20:,} MB limit")
+        content = path.read_bytes()
+    except OSError as error:
+        raise ClaimTasksError(f"{path}: {error.strerror}") from None
+    if not content:
+        raise ClaimTasksError(f"{path}: the file is empty")
+    if content.startswith(b"version https://git-lfs"):
+        raise ClaimTasksError(f"{path}: a Git LFS pointer, not the file; run `git lfs pull`")
+    return content
+
+
+def read_text(path: Path, limit: int = MAX_FILE_BYTES) -> str:
+    try:
+        return read_bytes(path, limit).decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise ClaimTasksError(
+            f"{path}, line {line}: not UTF-8 text; save it as UTF-8 (in Excel, 'CSV UTF-8')"
+        ) from None
+
+
+def parse_json(text: str, source: object) -> Any:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise ClaimTasksError(f"{source}: not valid JSON, or cut off ({error})") from None
+
+
+def read_json(path: Path) -> Any:
+    return parse_json(read_text(path), path)
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a hidden scratch name that becomes `path` only once it is whole."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = path.with_name(f".{uuid.uuid4().hex}.tmp")
+    try:
+        yield scratch
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def write_atomically(path: Path, content: bytes | str) -> None:
+    with replacing(path) as scratch:
+        scratch.write_bytes(content.encode() if isinstance(content, str) else content)
+
+
+def is_writable(path: Path) -> bool:
+    """Whether `path`, or the folder that it would be made in, is meant to be written to."""
+    nearest = next(part for part in (path, *path.absolute().parents) if part.exists())
+    # Root passes every access check, so the mode bits say what the owner intends.
+    return os.access(nearest, os.W_OK) and bool(nearest.stat().st_mode & 0o222)

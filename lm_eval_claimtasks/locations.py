@@ -1,0 +1,7 @@
+"""Where the pack's own files are."""
+
+from pathlib import Path
+
+_PACKAGE = Path(__file__).parent
+# A wheel holds the YAMLs inside the package; a checkout has them beside it.
+TASK_YAMLS = (_PACKAGE if (_PACKAGE / "task_yamls").is_dir() else _PACKAGE.parent) / "task_yamls"

@@ -1,0 +1,1 @@
+"""From replies to metrics. Knows no benchmark and no harness."""
