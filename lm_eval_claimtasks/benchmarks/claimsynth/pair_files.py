@@ -1,0 +1,144 @@
+"""The simulated papers in SciClaimEval's layout."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from lm_eval_claimtasks.benchmarks.claimsynth.draws import Draws
+from lm_eval_claimtasks.benchmarks.claimsynth.papers import Pair, Paper
+from lm_eval_claimtasks.benchmarks.claimsynth.pictures import File
+
+DATA = "sciclaimeval/data"
+LABELS = ("Supported", "Refuted")
+POSITIONS = ("evidence_id_1", "evidence_id_2")
+USE_CONTEXT = ("no", "yes", "other sources")
+NO_PAIR = "no pair"
+PAIRS_A_PAPER = 3
+QUESTION = "Does evidence_id_1 or evidence_id_2 support the claim?"
+LICENCE = {
+    "license_name": "CC0 1.0",
+    "license_url": "https://creativecommons.org/publicdomain/zero/1.0/",
+}
+HIDDEN_IN_TEST = ("label", "operation", "detail_others", "claim_id_pair")
+SAMPLE_FIELDS = ("label", "evi_type", "domain", "operation", "paper_id", "use_context")
+
+Row = dict[str, str]
+
+
+def pair_files(test_charts: int, seed: int) -> Iterator[File]:
+    # Six pairs are the fewest that hold both evidence types with each use of context.
+    dev = _Split("dev", max(9, test_charts * 2 // 5), seed)
+    test = _Split("test", max(6, test_charts * 2 // 25), seed)
+    for split in (dev, test):
+        yield from split.files
+    yield f"{DATA}/dev_task1_release.json", _json(dev.claims)
+    yield f"{DATA}/dev_task2_release.json", _json(dev.choices)
+    yield f"{DATA}/test_task1_release.json", _json(_without(test.claims, *HIDDEN_IN_TEST))
+    yield (
+        f"{DATA}/test_task2_release.json",
+        _json(_without(test.choices, *HIDDEN_IN_TEST, "paper_id")),
+    )
+    tasks = {
+        "1": _published(test.claims, "claim_id", LABELS),
+        "2": _published(test.choices, "sample_id", POSITIONS),
+    }
+    yield "sciclaimeval/complete_run_results.json", _json({"schema_version": 1, "tasks": tasks})
+
+
+class _Split:
+    """One split's rows for subtask 1 (`claims`) and subtask 2 (`choices`), and their files."""
+
+    def __init__(self, name: str, pairs: int, seed: int) -> None:
+        self._name = name
+        self._prefix = "synth_val" if name == "dev" else "synth_test"
+        self.files: list[File] = []
+        self.claims: list[Row] = []
+        self.choices: list[Row] = []
+        draws, unpaired = Draws(seed, "order", name), 2 * max(1, pairs // 50)
+        self._numbers = draws.shuffled(range(1, 2 * pairs + unpaired + 1))
+        orders = draws.shuffled(LABELS[:: (-1) ** n] for n in range(pairs))
+        orders += draws.shuffled((LABELS[n % 2],) for n in range(unpaired))
+        for start in range(0, len(orders), PAIRS_A_PAPER):
+            number = start // PAIRS_A_PAPER
+            paper = Paper(Draws(seed, "paper", name, number))
+            paper_id = f"{self._prefix}.{number + 1:04}"
+            paper_path = f"papers/{name}/{paper.domain}_{paper_id}.json"
+            self.files.append((f"{DATA}/{paper_path}", _json(paper.text())))
+            about = {"paper_id": paper_id, "domain": paper.domain, "paper_path": paper_path}
+            for index, labels in enumerate(orders[start : start + PAIRS_A_PAPER], start):
+                pair = paper.next_pair(is_table=index % 2 == 0)
+                self._add(pair, index, labels, about, ("tex", "html")[number % 2])
+        self.claims.sort(key=lambda row: row["claim_id"])
+
+    def _add(
+        self, pair: Pair, index: int, labels: tuple[str, ...], paper: Row, markup: str
+    ) -> None:
+        shared = paper | {
+            "claim": pair.claim,
+            "caption": pair.caption,
+            "context": pair.context,
+            "evi_type": "table" if pair.evidence["Supported"].is_table else "figure",
+            "use_context": USE_CONTEXT[index % len(USE_CONTEXT)],
+            "operation": pair.operation,
+            "detail_others": "",
+            **LICENCE,
+        }
+        pair_id = f"{index + 1:04}" if len(labels) == 2 else NO_PAIR
+        halves = [self._evidence(pair, label, markup) for label in labels]
+        self.claims += [half | shared | {"claim_id_pair": pair_id} for half in halves]
+        if pair_id != NO_PAIR:
+            choice = {"sample_id": f"{self._prefix}_{pair_id}", "question": QUESTION}
+            choice |= {at: half["evi_path"] for at, half in zip(POSITIONS, halves, strict=True)}
+            self.choices.append(choice | {"label": POSITIONS[labels.index("Supported")]} | shared)
+
+    def _evidence(self, pair: Pair, label: str, markup: str) -> Row:
+        results = pair.evidence[label]
+        kind, folder = ("tab", "tables_png") if results.is_table else ("fig", "figures")
+        claim_id = f"{self._prefix}_{kind}_{self._numbers.pop():05}"
+        stem = f"{self._name}/{claim_id}"
+        row = {"claim_id": claim_id, "label": label, "evi_path": f"{folder}/{stem}.png"}
+        self.files.append((f"{DATA}/{row['evi_path']}", pair.picture(label)))
+        if results.is_table:
+            header, *body = results.rows()
+            row["evi_path_original"] = f"tables/{stem}.{markup}"
+            source = _latex(header, body) if markup == "tex" else _html(header, body)
+            table = {
+                "table_caption": pair.caption,
+                "table_column_names": header,
+                "table_content_values": body,
+            }
+            self.files.append((f"{DATA}/{row['evi_path_original']}", source))
+            self.files.append((f"{DATA}/tables_json/{stem}.json", _json(table)))
+        return row
+
+
+def _latex(header: list[str], body: list[list[str]]) -> str:
+    head, *rows = (" & ".join(row) + r" \\" for row in (header, *body))
+    begin = rf"\begin{{tabular}}{{l{'r' * (len(header) - 1)}}}"
+    lines = [begin, r"\toprule", head, r"\midrule", *rows, r"\bottomrule", r"\end{tabular}"]
+    return "\n".join(lines) + "\n"
+
+
+def _html(header: list[str], body: list[list[str]]) -> str:
+    def line(tag: str, cells: list[str]) -> str:
+        return "<tr>" + "".join(f"<{tag}>{cell}</{tag}>" for cell in cells) + "</tr>\n"
+
+    return f"<table>\n{line('th', header)}{''.join(line('td', row) for row in body)}</table>\n"
+
+
+def _published(rows: list[Row], id_field: str, labels: tuple[str, str]) -> dict[str, Any]:
+    samples = [
+        {"id": row[id_field]}
+        | {field: row[field] for field in SAMPLE_FIELDS}
+        | ({"pair": row["claim_id_pair"]} if "claim_id_pair" in row else {})
+        for row in rows
+    ]
+    return {"id_field": id_field, "labels": labels, "samples": samples, "runs": []}
+
+
+def _without(rows: list[Row], *fields: str) -> list[Row]:
+    return [{key: value for key, value in row.items() if key not in fields} for row in rows]
+
+
+def _json(value: object) -> str:
+    return json.dumps(value, indent=1)

@@ -1,0 +1,34 @@
+"""A claim as a sentence and a test of the evidence, and the search for one that tells two apart."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Generic, TypeVar
+
+Evidence = TypeVar("Evidence")
+
+# None means too close to call. Such a claim is never used.
+Truth = bool | None
+
+PROPOSALS = 40
+
+
+@dataclass(frozen=True)
+class Statement(Generic[Evidence]):
+    text: str
+    holds: Callable[[Evidence], Truth]
+
+
+def clearly_positive(amount: int | Fraction, margin: int) -> Truth:
+    return amount > 0 if abs(amount) >= margin else None
+
+
+def telling_apart(
+    propose: Callable[[], Statement[Evidence]], supporting: Evidence, refuting: Evidence
+) -> str | None:
+    """A proposed sentence that is clearly true of one piece of evidence and false of the other."""
+    for _ in range(PROPOSALS):
+        statement = propose()
+        if statement.holds(supporting) is True and statement.holds(refuting) is False:
+            return statement.text
+    return None
