@@ -119,8 +119,10 @@ def trend(draws: Draws, scope: Scope) -> Claim:
 
     def holds(readings: Readings) -> Truth:
         steps = [after - before for before, after in pairwise(_levels(readings, scope))]
-        actual = 1 if sum(steps) > 0 else -1
-        if any(actual * step < -TREND_SETBACK for step in steps):
+        total = abs(sum(steps))
+        onward = steps if sum(steps) > 0 else [-step for step in steps]
+        # Neither a zigzag nor a single jump is a trend that everyone would agree on.
+        if min(onward) < -TREND_SETBACK or 2 * max(onward) > total:
             return None
         return clearly_positive(sign * sum(steps), TREND)
 
@@ -242,12 +244,12 @@ REASONING: dict[Kind, str] = {
 
 
 def kinds_for(scope: Scope) -> list[Kind]:
-    """Kinds that few charts allow are listed more often, so that no reasoning type is rare."""
-    kinds: list[Kind] = [value, threshold, two_times, trend, extreme, mean, count, rate]
+    """A kind is listed as often as it should be drawn, so that no reasoning type is rare."""
+    kinds: list[Kind] = [value, threshold, mean, count, *[two_times, trend, extreme, rate] * 2]
     if scope.topic.quantity.other_unit:
         kinds += [converted_value] * 2
     if scope.reference:
         kinds += [two_places] * 4
     if scope.topic.banded:
         kinds += [band_holds_value, band_width] * 4
-    return [*kinds, two_times, trend, extreme, rate]
+    return kinds

@@ -95,8 +95,8 @@ class _PlotDrawing:
             left = position - BAR_GROUP_SHARE / 2 + index * width
             foot, head = self.at(left, self.plot.zero_level), self.at(left + width, level)
             self.canvas.box(foot, head, self.style.colours[index])
-            # The outline keeps a bar of no height in view.
-            self.canvas.line([self.at(left, level), head], self.style.colours[index], 2)
+            if level == self.plot.zero_level:
+                self.canvas.line([foot, head], self.style.colours[index], 3)
 
     def points(self, index: int, series: Series) -> None:
         colour, heights = self.style.colours[index], series.heights

@@ -17,7 +17,7 @@ PALETTES = (
     ("#0b5394", "#e69138", "#7fc8a9", "#b4235a"),
     ("#b2182b", "#5aa9dd", "#2d2d2d", "#e0b020"),
     ("#1b7837", "#c28fd6", "#e3701a", "#23306e"),
-    ("#5e3c99", "#f0a830", "#1f9e9e", "#8c2d04"),
+    ("#5e3c99", "#f0a830", "#1f9e9e", "#d94f70"),
 )
 PANELS = (("#ffffff", "#d4d4d4"), ("#ebebf2", "#ffffff"), ("#fbf6ea", "#d8cfb8"))
 FONTS = ("DejaVuSans", "DejaVuSerif", "STIXGeneral")

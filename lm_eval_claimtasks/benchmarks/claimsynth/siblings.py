@@ -46,10 +46,9 @@ class LabelledClaim:
 
 
 @dataclass(frozen=True)
-class _Wish:
-    """A kind of claim, and the siblings that are to support and to refute it."""
-
-    kind: Kind
+class _SharedClaim:
+    text: str
+    reasoning: str
     supporting: int
     refuting: int
 
@@ -62,24 +61,20 @@ def siblings(draws: Draws) -> list[tuple[Chart, list[LabelledClaim]]]:
     ]
     # One turn for the first three claims gives every chart every label.
     turn, twice = draws.pick((1, -1)), draws.below(SIBLINGS)
-    claims: list[tuple[_Wish, str]] = []
+    claims: list[_SharedClaim] = []
     for absent, scope in enumerate(scopes):
-        turns = [turn, draws.pick((1, -1))] if absent == twice else [turn]
-        wishes = [
-            _Wish(kind, (absent + way) % SIBLINGS, (absent - way) % SIBLINGS)
-            for kind, way in zip(_different_kinds(draws, scope, len(turns)), turns, strict=True)
-        ]
-        claims += zip(wishes, _fill_scope(draws, scope, wishes, records), strict=True)
+        showing = [(absent + turn) % SIBLINGS, (absent - turn) % SIBLINGS]
+        claims += _fill_scope(draws, scope, records, showing, two_claims=absent == twice)
 
     family = []
     for index, record in enumerate(records):
         places = draws.shuffled(record)
         chart = Chart(topic, random_style(draws), {place: record[place] for place in places})
         labelled = []
-        for wish, text in draws.shuffled(claims):
-            label = {wish.supporting: "support", wish.refuting: "refute"}.get(index, "NEI")
-            fact = text if label == "support" else _true_sentence(draws, chart)
-            labelled.append(LabelledClaim(text, label, REASONING[wish.kind], fact))
+        for claim in draws.shuffled(claims):
+            label = {claim.supporting: "support", claim.refuting: "refute"}.get(index, "NEI")
+            fact = claim.text if label == "support" else _true_sentence(draws, chart)
+            labelled.append(LabelledClaim(claim.text, label, claim.reasoning, fact))
         family.append((chart, labelled))
     return draws.shuffled(family)
 
@@ -105,27 +100,28 @@ def _scopes(draws: Draws) -> list[Scope]:
     return [Scope(topic, places[0], range(start, start + length), None) for start in starts]
 
 
-def _different_kinds(draws: Draws, scope: Scope, count: int) -> list[Kind]:
-    return list(dict.fromkeys(draws.shuffled(kinds_for(scope))))[:count]
-
-
 def _fill_scope(
-    draws: Draws, scope: Scope, wishes: list[_Wish], records: list[Readings]
-) -> list[str]:
-    """Draw two siblings' numbers for `scope` until they allow the claims, and return those."""
+    draws: Draws, scope: Scope, records: list[Readings], showing: list[int], two_claims: bool
+) -> list[_SharedClaim]:
+    """Draw the numbers of the two siblings `showing` the scope, until claims tell them apart."""
+
+    def find(kind: Kind, supporting: int, refuting: int) -> _SharedClaim | None:
+        text = telling_apart(partial(kind, draws, scope), records[supporting], records[refuting])
+        return _SharedClaim(text, REASONING[kind], supporting, refuting) if text else None
+
+    kind, *other_kinds = dict.fromkeys(draws.shuffled(kinds_for(scope)))
+    second_order = draws.shuffled(showing)
     while True:
-        for index in sorted((wishes[0].supporting, wishes[0].refuting)):
+        for index in showing:
             records[index].setdefault(scope.place, {}).update(_stretch(draws, scope.times))
-        texts = []
-        for wish in wishes:
-            propose = partial(wish.kind, draws, scope)
-            if not (
-                text := telling_apart(propose, records[wish.supporting], records[wish.refuting])
-            ):
-                break
-            texts.append(text)
-        else:
-            return texts
+        if not (first := find(kind, *showing)):
+            continue
+        if not two_claims:
+            return [first]
+        # Any other kind will do, as some pairs of kinds hardly ever fit the same numbers.
+        for other in other_kinds:
+            if second := find(other, *second_order):
+                return [first, second]
 
 
 def _stretch(draws: Draws, times: range) -> dict[int, Reading]:
