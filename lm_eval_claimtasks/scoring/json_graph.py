@@ -1,0 +1,142 @@
+"""Find the facts of a JSON graph in free text, in one pass.
+
+Each fact is cut out by its own brackets and parsed alone. A fact that the token limit cut off
+never closes, so it is never completed by guesswork, and a broken fact costs only itself.
+"""
+
+import json
+import re
+from collections import deque
+from dataclasses import dataclass, field
+
+import json_repair
+
+SUBJECT_KEYS = ("subject", "head")
+RELATION_KEYS = ("relation", "predicate", "relationship")
+FACT_LIST_KEYS = ("facts", "triplets", "triples")
+
+MAX_FACTS = 2_000
+MAX_FACT_CHARS = 4_000
+MAX_DEPTH = 16
+# json-repair takes more than linear time, so a reply's share of it is bounded too.
+MAX_REPAIRED_CHARS = 100_000
+
+_OPENER = re.compile(r"(?P<bracket>[{\[])")
+# A quote opens a string only where JSON could have one, which keeps apostrophes out of it.
+_TOKEN = re.compile(
+    r"""(?P<bracket>[][{}])
+    | (?<=[{\[,:\n]) [ \t\r]*+ (?:
+        ["'“]? (?P<key>\w++) ["'”]? [ \t]*+ :
+        | " (?: [^"\\\n]++ | \\.? )*+ (?:"|\Z)
+        | ' (?: [^'\\\n]++ | \\.? | (?<=\w)'(?=\w) )*+ (?:'|\Z)
+    )""",
+    re.VERBOSE,
+)
+_OPENER_OF = {"}": "{", "]": "["}
+
+
+@dataclass(slots=True)
+class _Container:
+    bracket: str
+    start: int
+    under: str | None
+    """The nearest key above it."""
+    in_list: bool
+    keys: list[str] = field(default_factory=list)
+
+    def is_fact(self) -> bool:
+        if self.bracket == "[":
+            return self.in_list and (self.under is None or self.under in FACT_LIST_KEYS)
+        keys = set(self.keys)
+        return not (keys.isdisjoint(SUBJECT_KEYS) or keys.isdisjoint(RELATION_KEYS))
+
+
+def without_lone_surrogates(text: str) -> str:
+    """Tokenizers and UTF-8 files both refuse half of a surrogate pair."""
+    if text.isascii():
+        return text
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def find_graph(text: str) -> tuple[dict[str, object] | None, list[object]]:
+    """The first graph's fields ahead of its facts (None without a graph), and all whole facts."""
+    header_span, fact_spans = _scan(text)
+    parser = _Parser()
+    facts = [parser.parse(text[span]) for span in fact_spans[:MAX_FACTS]]
+    if header_span is None:
+        return None, facts
+    header = parser.parse(text[header_span].rstrip().removesuffix(",") + "}")
+    return header if isinstance(header, dict) else {}, facts
+
+
+def _scan(text: str) -> tuple[slice | None, list[slice]]:
+    header: slice | None = None
+    facts: list[slice] = []
+    # Brackets that prose left open drop off the far end.
+    stack: deque[_Container] = deque(maxlen=MAX_DEPTH)
+    position = 0
+    while token := (_TOKEN if stack else _OPENER).search(text, position):
+        position = token.end()
+        bracket = token["bracket"]
+        if bracket in _OPENER_OF:
+            closed = _close(stack, _OPENER_OF[bracket])
+            if closed and closed.is_fact():
+                _keep(facts, closed, position)
+        elif bracket:
+            stack.append(_open(stack, bracket, token.start()))
+        elif token["key"] and stack[-1].bracket == "{":
+            key = token["key"].lower()
+            stack[-1].keys.append(key)
+            if header is None and key in FACT_LIST_KEYS:
+                header = slice(stack[-1].start, token.start())
+    return header, facts
+
+
+def _open(stack: deque[_Container], bracket: str, start: int) -> _Container:
+    if not stack:
+        return _Container(bracket, start, None, False)
+    parent = stack[-1]
+    under = parent.keys[-1] if parent.keys else parent.under
+    return _Container(bracket, start, under, parent.bracket == "[")
+
+
+def _close(stack: deque[_Container], opener: str) -> _Container | None:
+    """Pop the innermost container that `opener` began, and whatever was left open inside it."""
+    if opener not in [container.bracket for container in stack]:
+        return None
+    while (closed := stack.pop()).bracket != opener:
+        pass
+    return closed
+
+
+def _keep(facts: list[slice], closed: _Container, end: int) -> None:
+    """Spans never overlap: an object owns what is nested in it; a list of facts is not a fact."""
+    while facts and facts[-1].start > closed.start:
+        if closed.bracket == "[":
+            return
+        facts.pop()
+    facts.append(slice(closed.start, end))
+
+
+class _Parser:
+    def __init__(self) -> None:
+        self._repair_budget = MAX_REPAIRED_CHARS
+
+    def parse(self, text: str) -> object:
+        """A value that can be saved as strict JSON in UTF-8; None if `text` gives none."""
+        if len(text) > MAX_FACT_CHARS:
+            return None
+        try:
+            strict = json.dumps(self._parse_or_repair(text), ensure_ascii=False)
+            return json.loads(without_lone_surrogates(strict), parse_constant=lambda _: None)
+        except Exception:  # json-repair does not say what it raises, and a reply must not crash.
+            return None
+
+    def _parse_or_repair(self, text: str) -> object:
+        try:
+            return json.loads(text, strict=False)
+        except ValueError:
+            self._repair_budget -= len(text)
+            if self._repair_budget < 0:
+                return None
+            return json_repair.loads(text, skip_json_loads=True)
