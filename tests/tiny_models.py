@@ -19,6 +19,7 @@ _VISION = {
     "image_size": 32,
     "patch_size": 8,
 }
+_DYNAMIC_ROPE = {"rope_type": "dynamic", "factor": 2.0, "rope_theta": 10000.0}
 _SQUARE = {"height": 32, "width": 32}
 
 
@@ -189,10 +190,15 @@ def _qwen2_5_vl():
     return _qwen(hf.Qwen2_5_VLConfig, hf.Qwen2_5_VLProcessor, hf.Qwen2VLVideoProcessor, vision)
 
 
-def _qwen3_vl():
+def _qwen3_vl(config_class=hf.Qwen3VLConfig, **text):
     vision = {**_QWEN_VISION, "num_position_embeddings": 16, "deepstack_visual_indexes": [0, 1]}
-    classes = hf.Qwen3VLConfig, hf.Qwen3VLProcessor, hf.Qwen3VLVideoProcessor
-    return _qwen(*classes, vision, head_dim=16)
+    classes = config_class, hf.Qwen3VLProcessor, hf.Qwen3VLVideoProcessor
+    return _qwen(*classes, vision, head_dim=16, **text)
+
+
+def _qwen3_vl_moe():
+    experts = {"num_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 32}
+    return _qwen3_vl(hf.Qwen3VLMoeConfig, **experts)
 
 
 def _internvl(text_model="qwen2", **text):
@@ -250,10 +256,13 @@ FAMILIES = {
     "idefics3": _idefics3,
     "smolvlm": _smolvlm,
     "llava": _llava,
+    "llava_qwen2": lambda: _llava("qwen2"),
+    "llava_mistral": lambda: _llava("mistral", sliding_window=SLIDING_WINDOW),
     "qwen2_vl": _qwen2_vl,
     "qwen2_5_vl": _qwen2_5_vl,
     "qwen3_vl": _qwen3_vl,
-    "internvl": _internvl,
+    "qwen3_vl_moe": _qwen3_vl_moe,
+    "internvl": lambda: _internvl(rope_parameters=_DYNAMIC_ROPE),
     "internvl_qwen3": lambda: _internvl("qwen3", head_dim=16),
     "gemma3": _gemma3,
 }

@@ -117,4 +117,4 @@ def _predicted_tokens(lm: Any, size: Size) -> int:
 
 def _processed_length(lm: Any, text: str, sizes: Iterable[Size]) -> int:
     blanks = [fit_image(lm, Image.new("RGB", size, "white")) for size in sizes]
-    return len(lm.processor(text=[text], images=blanks)["input_ids"][0])
+    return len(lm.processor(text=[text], images=blanks, truncation=False)["input_ids"][0])

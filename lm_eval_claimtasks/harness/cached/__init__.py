@@ -1,0 +1,1 @@
+"""The `hf-multimodal-cached` backend: each image and each shared prefix is computed once."""
