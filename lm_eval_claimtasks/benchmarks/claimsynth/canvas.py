@@ -3,13 +3,13 @@
 Figures and axes would take several times as long, and would read the user's rcParams.
 """
 
-import io
 from collections.abc import Sequence
 from functools import cache, lru_cache
 from pathlib import Path as FilePath
 
 import matplotlib
 import numpy as np
+from matplotlib.backend_bases import RendererBase
 from matplotlib.backends.backend_agg import RendererAgg
 from matplotlib.colors import to_rgba
 from matplotlib.font_manager import FontProperties
@@ -24,8 +24,9 @@ Point = tuple[float, float]
 INK = "#1a1a1a"
 # At this resolution a line width in points is one in pixels.
 DPI = 72
-# As shares of the font size.
+# As a share of the font size.
 HALF_DIGIT_HEIGHT = 0.36
+# For fonts that look smaller than the others at the same size.
 FONT_SCALES = {"STIXGeneral": 1.18}
 
 
@@ -41,11 +42,12 @@ def _glyph(character: str, font: str) -> tuple[Path, float]:
     scale = FONT_SCALES.get(font, 1) / text_to_path.FONT_SCALE
     vertices, codes = text_to_path.get_text_path(_font(font), character)
     outline = Path(np.reshape(vertices, (-1, 2)) * scale, codes or None)
-    twice, once = (
+    # Measured between bars, because a glyph's own width leaves out the space around it.
+    with_it, without_it = (
         text_to_path.get_text_width_height_descent(f"|{text}|", _font(font), ismath=False)[0]
         for text in (character, "")
     )
-    return outline, (twice - once) * scale
+    return outline, (with_it - without_it) * scale
 
 
 @lru_cache(maxsize=2048)
@@ -73,11 +75,13 @@ class Canvas:
     def __init__(self, width: int, height: int, font: str) -> None:
         self._font = font
         self._size = width, height
-        self._renderer = RendererAgg(width, height, DPI)  # type: ignore[no-untyped-call]
+        self._agg = RendererAgg(width, height, DPI)  # type: ignore[no-untyped-call]
+        self._renderer: RendererBase = self._agg
         self._pen = self._renderer.new_gc()
         self._pen.set_snap(False)
         self._pen.set_joinstyle("round")
         self._identity = Affine2D()
+        self.box((0, 0), self._size, "white")
 
     def _fill(self, path: Path, place: Affine2D, colour: str, alpha: float = 1) -> None:
         self._pen.set_linewidth(0)
@@ -106,11 +110,6 @@ class Canvas:
         place = Affine2D.from_values(size, 0, 0, size, -anchor * width * size, 0)
         self._fill(path, place.rotate_deg(degrees).translate(*at), INK)
 
-    def png(self) -> bytes:
-        pixels = self._renderer.buffer_rgba()  # type: ignore[no-untyped-call]
-        drawn = Image.frombuffer("RGBA", self._size, pixels)
-        page = Image.new("RGB", self._size, "white")
-        page.paste(drawn, mask=drawn)
-        file = io.BytesIO()
-        page.save(file, "PNG", compress_level=1)
-        return file.getvalue()
+    def image(self) -> Image.Image:
+        pixels = self._agg.buffer_rgba()  # type: ignore[no-untyped-call]
+        return Image.frombytes("RGB", self._size, pixels, "raw", "RGBX")

@@ -89,16 +89,22 @@ def threshold(draws: Draws, scope: Scope) -> Claim:
     )
 
 
-def two_times(draws: Draws, scope: Scope) -> Claim:
+def _across_time(
+    draws: Draws, scope: Scope, subject: str, words: tuple[str, str], size: Callable[[Reading], int]
+) -> Claim:
     one, other = draws.sample(scope.times, 2)
-    sign, word = _direction(draws, "higher", "lower")
+    sign, word = _direction(draws, *words)
     when = scope.topic.when
 
     def holds(readings: Readings) -> Truth:
         record = readings[scope.place]
-        return clearly_positive(sign * (record[one].level - record[other].level), MARGIN)
+        return clearly_positive(sign * (size(record[one]) - size(record[other])), MARGIN)
 
-    return Claim(f"In {when(one)}, {scope.subject} was {word} than in {when(other)}.", holds)
+    return Claim(f"In {when(one)}, {subject} was {word} than in {when(other)}.", holds)
+
+
+def two_times(draws: Draws, scope: Scope) -> Claim:
+    return _across_time(draws, scope, scope.subject, ("higher", "lower"), lambda at: at.level)
 
 
 def two_places(draws: Draws, scope: Scope) -> Claim:
@@ -143,7 +149,7 @@ def extreme(draws: Draws, scope: Scope) -> Claim:
 
 
 def mean(draws: Draws, scope: Scope) -> Claim:
-    line = _grid_line(draws)
+    line = draws.between(40, 60, GRID_STEP)
     sign, word = _direction(draws, "more", "less")
 
     def holds(readings: Readings) -> Truth:
@@ -213,15 +219,7 @@ def band_holds_value(draws: Draws, scope: Scope) -> Claim:
 
 
 def band_width(draws: Draws, scope: Scope) -> Claim:
-    one, other = draws.sample(scope.times, 2)
-    sign, word = _direction(draws, "wider", "narrower")
-    when = scope.topic.when
-
-    def holds(readings: Readings) -> Truth:
-        record = readings[scope.place]
-        return clearly_positive(sign * 2 * (record[one].spread - record[other].spread), MARGIN)
-
-    return Claim(f"In {when(one)}, {_band(scope)} was {word} than in {when(other)}.", holds)
+    return _across_time(draws, scope, _band(scope), ("wider", "narrower"), lambda at: 2 * at.spread)
 
 
 Kind = Callable[[Draws, Scope], Claim]
@@ -245,11 +243,12 @@ REASONING: dict[Kind, str] = {
 
 def kinds_for(scope: Scope) -> list[Kind]:
     """A kind is listed as often as it should be drawn, so that no reasoning type is rare."""
-    kinds: list[Kind] = [value, threshold, mean, count, *[two_times, trend, extreme, rate] * 2]
+    kinds: list[Kind] = [value, threshold, mean, count, rate, *[two_times, extreme] * 2]
+    kinds += [trend] * 3
     if scope.topic.quantity.other_unit:
         kinds += [converted_value] * 2
     if scope.reference:
         kinds += [two_places] * 4
     if scope.topic.banded:
-        kinds += [band_holds_value, band_width] * 4
+        kinds += [band_holds_value, band_width] * 5
     return kinds

@@ -1,6 +1,8 @@
-"""Plots and tables as PNG files."""
+"""Plots and tables as images."""
 
 from itertools import accumulate, groupby
+
+from PIL.Image import Image
 
 from lm_eval_claimtasks.benchmarks.claimsynth.canvas import INK, Canvas, Point, text_width
 from lm_eval_claimtasks.benchmarks.claimsynth.pictures import (
@@ -16,13 +18,14 @@ from lm_eval_claimtasks.benchmarks.claimsynth.pictures import (
 LEFT, RIGHT, BOTTOM, TOP = 78, 20, 78, 68
 TITLE_SIZE, TEXT_SIZE, TICK_SIZE = 17, 15, 14
 CELL_SIZE, ROW_HEIGHT, PADDING = 18, 34, 16
+LINE_WIDTH = 2.2
 
 BAND_ALPHA = 0.28
 BAR_GROUP_SHARE = 0.78
 
 
-def draw(picture: Picture) -> bytes:
-    return _PlotDrawing(picture).png() if isinstance(picture, Plot) else _draw_table(picture)
+def draw(picture: Picture) -> Image:
+    return _PlotDrawing(picture).image() if isinstance(picture, Plot) else _draw_table(picture)
 
 
 def _runs(positions: list[int]) -> list[list[int]]:
@@ -44,7 +47,7 @@ class _PlotDrawing:
         y = BOTTOM + (self.top - BOTTOM) * level / TOP_LEVEL
         return LEFT + (position + 0.5) * self.slot, y
 
-    def png(self) -> bytes:
+    def image(self) -> Image:
         self.canvas.box((LEFT, BOTTOM), (self.right, self.top), self.style.panel)
         self.x_axis()
         self.y_axis()
@@ -57,7 +60,7 @@ class _PlotDrawing:
         self.frame()
         self.legend()
         self.canvas.text((self.centre, self.height - 20), self.plot.title, TITLE_SIZE)
-        return self.canvas.png()
+        return self.canvas.image()
 
     def x_axis(self) -> None:
         plot, canvas = self.plot, self.canvas
@@ -108,9 +111,14 @@ class _PlotDrawing:
                 self.canvas.line(upper, colour, 0.7)
                 self.canvas.line(lower, colour, 0.7)
             if self.plot.mark == "line":
-                self.canvas.line([self.at(x, heights[x]) for x in run], colour, 2.2)
+                self.canvas.line([self.at(x, heights[x]) for x in run], colour, LINE_WIDTH)
         for position, level in heights.items():
-            self.canvas.marker(self.at(position, level), self.style.markers[index], 10, colour)
+            self.marker(self.at(position, level), index)
+
+    def marker(self, at: Point, index: int) -> None:
+        # Each series' markers are smaller than those beneath, so that none hides another.
+        size = 9 + 2.5 * (len(self.plot.series) - 1 - index)
+        self.canvas.marker(at, self.style.markers[index], size, self.style.colours[index])
 
     def frame(self) -> None:
         corners = [(LEFT, self.top), (LEFT, BOTTOM), (self.right, BOTTOM)]
@@ -136,13 +144,12 @@ class _PlotDrawing:
             elif self.plot.mark == "bar":
                 self.canvas.box(*swatch, self.style.colours[index])
             else:
-                colour = self.style.colours[index]
-                self.canvas.line([(x, y), (x + 28, y)], colour, 2.2)
-                self.canvas.marker((x + 14, y), self.style.markers[index], 10, colour)
+                self.canvas.line([(x, y), (x + 28, y)], self.style.colours[index], LINE_WIDTH)
+                self.marker((x + 14, y), index)
             self.canvas.text((x + 34, y), name, TICK_SIZE, anchor=0)
 
 
-def _draw_table(table: PrintedTable) -> bytes:
+def _draw_table(table: PrintedTable) -> Image:
     style, rows = table.style, table.rows
     widths = [
         round(max(text_width(cell, style.font, CELL_SIZE) for cell in column)) + 2 * PADDING
@@ -163,4 +170,4 @@ def _draw_table(table: PrintedTable) -> bytes:
         canvas.line([(PADDING, y), (edges[-1], y)], width=weight)
     for x in edges if style.boxed else ():
         canvas.line([(x, PADDING), (x, top)])
-    return canvas.png()
+    return canvas.image()

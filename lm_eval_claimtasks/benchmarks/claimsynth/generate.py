@@ -1,10 +1,13 @@
 """Write a generated data folder, on which every task runs."""
 
 import json
+from collections import deque
+from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import chain
 from pathlib import Path
 
 from filelock import FileLock
+from PIL.Image import Image
 
 from lm_eval_claimtasks.benchmarks.claimsynth.climate_files import (
     SPLITS,
@@ -14,7 +17,7 @@ from lm_eval_claimtasks.benchmarks.claimsynth.climate_files import (
 )
 from lm_eval_claimtasks.benchmarks.claimsynth.pair_files import pair_files
 from lm_eval_claimtasks.errors import ClaimTasksError
-from lm_eval_claimtasks.files import is_writable, read_json, write_atomically
+from lm_eval_claimtasks.files import is_writable, read_json, replacing, write_atomically
 
 # Raise it whenever a claim, a label, a table or a picture changes.
 VERSION = 1
@@ -25,6 +28,8 @@ MAX_CHARTS = 20_000
 MARKER = "generated.json"
 BENCHMARK_FOLDERS = ("climateviz", "sciclaimeval")
 SCRATCH_FILES = f".{'[0-9a-f]' * 32}.tmp"
+SAVING_THREADS = 2
+MAX_UNSAVED_IMAGES = 8
 
 Recipe = dict[str, int | str]
 
@@ -112,6 +117,23 @@ def _clear_scratch_files(folder: Path) -> None:
 def _write_missing_files(folder: Path, charts: int, seed: int) -> None:
     from lm_eval_claimtasks.benchmarks.claimsynth.drawing import draw  # Imports matplotlib.
 
-    for name, content in chain(climate_files(charts, seed), pair_files(charts, seed)):
-        if not (path := folder / name).exists():
-            write_atomically(path, content if isinstance(content, str) else draw(content))
+    # Compression is half of the work and releases the GIL. Threads, unlike worker processes,
+    # are safe in a script with no main guard and beside torch.
+    with ThreadPoolExecutor(SAVING_THREADS) as pool:
+        saving: deque[Future[None]] = deque()
+        for name, content in chain(climate_files(charts, seed), pair_files(charts, seed)):
+            if (path := folder / name).exists():
+                continue
+            if isinstance(content, str):
+                write_atomically(path, content)
+            else:
+                saving.append(pool.submit(_save, draw(content), path))
+            if len(saving) > MAX_UNSAVED_IMAGES:
+                saving.popleft().result()
+        for future in saving:
+            future.result()
+
+
+def _save(image: Image, path: Path) -> None:
+    with replacing(path) as scratch:
+        image.save(scratch, "PNG", compress_level=1)

@@ -7,6 +7,7 @@ from typing import Any
 from lm_eval_claimtasks.benchmarks.claimsynth.draws import Draws
 from lm_eval_claimtasks.benchmarks.claimsynth.papers import Pair, Paper
 from lm_eval_claimtasks.benchmarks.claimsynth.pictures import File
+from lm_eval_claimtasks.files import fingerprint
 
 DATA = "sciclaimeval/data"
 LABELS = ("Supported", "Refuted")
@@ -50,7 +51,8 @@ class _Split:
 
     def __init__(self, name: str, pairs: int, seed: int) -> None:
         self._name = name
-        self._prefix = "synth_val" if name == "dev" else "synth_test"
+        # Claims of another seed or size never go by the same ids.
+        self._prefix = f"synth{fingerprint([seed, pairs])[:6]}_{'val' if name == 'dev' else name}"
         self.files: list[File] = []
         self.claims: list[Row] = []
         self.choices: list[Row] = []

@@ -19,7 +19,7 @@ PALETTES = (
     ("#1b7837", "#c28fd6", "#e3701a", "#23306e"),
     ("#5e3c99", "#f0a830", "#1f9e9e", "#d94f70"),
 )
-PANELS = (("#ffffff", "#d4d4d4"), ("#ebebf2", "#ffffff"), ("#fbf6ea", "#d8cfb8"))
+PANELS = (("#ffffff", "#d4d4d4"), ("#e3e4ee", "#ffffff"), ("#fbf6ea", "#d8cfb8"))
 FONTS = ("DejaVuSans", "DejaVuSerif", "STIXGeneral")
 MARKERS = ("o", "s", "^", "D")
 SIZES = ((760, 480), (800, 460), (720, 520))

@@ -20,7 +20,7 @@ class Statement(Generic[Evidence]):
 
 
 def clearly_positive(amount: int | Fraction, margin: int) -> Truth:
-    return amount > 0 if abs(amount) >= margin else None
+    return None if -margin < amount < margin else amount > 0
 
 
 def telling_apart(
