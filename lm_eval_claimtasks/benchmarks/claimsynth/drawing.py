@@ -108,8 +108,11 @@ class _PlotDrawing:
                 upper = [self.at(x, heights[x] + spreads[x]) for x in run]
                 lower = [self.at(x, heights[x] - spreads[x]) for x in reversed(run)]
                 self.canvas.area(upper + lower, colour, BAND_ALPHA)
-                self.canvas.line(upper, colour, 0.7)
-                self.canvas.line(lower, colour, 0.7)
+                # Where the band is steep, its edge alone does not show a period's bounds.
+                for x, y in upper + lower:
+                    self.canvas.line([(x - 4, y), (x + 4, y)], colour, LINE_WIDTH)
+                for top, bottom in zip(upper, reversed(lower), strict=True):
+                    self.canvas.line([top, bottom], colour)
             if self.plot.mark == "line":
                 self.canvas.line([self.at(x, heights[x]) for x in run], colour, LINE_WIDTH)
         for position, level in heights.items():
