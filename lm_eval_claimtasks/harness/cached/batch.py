@@ -62,7 +62,7 @@ class Batch:
             rows[row, :, :, newest] = layer.memory.permute(2, 0, 1, 3)
             keys, values = rows[:count, :, :, :length].unbind(1)
             # Heads that share their keys pass as that many queries, so no key is copied.
-            queries = layer.query.transpose(0, 1).unflatten(1, (keys.shape[1], -1))
+            queries = layer.query.transpose(0, 1).reshape(count, keys.shape[1], -1, keys.shape[3])
             mask = visible(layer.window, rows.device)
             output = scaled_dot_product_attention(queries, keys, values, mask, scale=layer.scale)
             return output.flatten(1, 2)

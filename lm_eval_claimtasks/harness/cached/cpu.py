@@ -1,49 +1,55 @@
-"""Faster matrix products for x86 processors than the ones torch picks by default."""
+"""Faster kernels for x86 processors than the ones torch picks by default."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
 
 import torch
+from torch.nn.functional import linear
 
-# With fewer rows, reading the weights is the cost, and widening them would add to it.
-_MIN_ROWS_TO_WIDEN = 12
+# Below this many rows a product costs what it takes to read the weights.
+_FEW_ROWS = 24
 
 
 @contextmanager
-def faster_linear_layers(model: torch.nn.Module) -> Iterator[None]:
-    layers = [module for module in model.modules() if _gains(module)]
-    for layer in layers:
-        vars(layer)["forward"] = partial(_linear, layer)
-    try:
+def faster_cpu_layers(model: torch.nn.Module) -> Iterator[None]:
+    """Change how layers compute, and not what. Layers on other devices are left alone."""
+    with ExitStack() as undo:
+        for layer in model.modules():
+            if type(layer) is torch.nn.Linear and _can_be_faster(layer):
+                vars(layer)["forward"] = partial(_linear, layer)
+                undo.callback(vars(layer).pop, "forward")
+            elif type(layer) is torch.nn.Conv2d and layer.weight.is_cpu:
+                undo.enter_context(layer.register_forward_hook(_channels_last))
         yield
-    finally:
-        for layer in layers:
-            del vars(layer)["forward"]
 
 
-def _gains(module: torch.nn.Module) -> bool:
-    if type(module) is not torch.nn.Linear or "forward" in vars(module):
+def _can_be_faster(layer: torch.nn.Linear) -> bool:
+    plain = "forward" not in vars(layer) and type(layer.weight) is torch.nn.Parameter
+    on_x86 = layer.weight.is_cpu and torch.backends.cpu.get_cpu_capability().startswith("AVX")
+    if not (plain and on_x86 and hasattr(torch.ops.mkldnn, "_linear_pointwise")):
         return False
-    if type(module.weight) is not torch.nn.Parameter or not module.weight.is_cpu:
-        return False
-    if not torch.backends.cpu.get_cpu_capability().startswith("AVX"):
-        return False
-    if not hasattr(torch.ops.mkldnn, "_linear_pointwise"):
-        return False
-    if module.weight.dtype == torch.bfloat16:
+    if layer.weight.dtype == torch.bfloat16:
         return not torch.ops.mkldnn._is_mkldnn_bf16_supported()
-    if module.weight.dtype == torch.float16:
+    if layer.weight.dtype == torch.float16:
         return not torch.ops.mkldnn._is_mkldnn_fp16_supported()
-    return module.weight.dtype == torch.float32
+    return layer.weight.dtype == torch.float32
 
 
 def _linear(layer: torch.nn.Linear, inputs: torch.Tensor) -> torch.Tensor:
-    """Through oneDNN in float32, which is also how a 16-bit product is summed."""
-    if inputs.dtype != torch.float32 and inputs.numel() < _MIN_ROWS_TO_WIDEN * layer.in_features:
-        return torch.nn.functional.linear(inputs, layer.weight, layer.bias)
-    bias = None if layer.bias is None else layer.bias.float()
-    outputs: torch.Tensor = torch.ops.mkldnn._linear_pointwise(
-        inputs.float(), layer.weight.float(), bias, "none", [], ""
-    )
+    """A 16-bit product is summed in float32 anyway, but slowly where the processor lacks it."""
+    few_rows = inputs.numel() < _FEW_ROWS * layer.in_features
+    if few_rows and inputs.dtype != torch.float32:
+        return linear(inputs, layer.weight, layer.bias)
+    wide = inputs.float(), layer.weight.float(), None if layer.bias is None else layer.bias.float()
+    outputs: torch.Tensor
+    if few_rows or torch.backends.cpu.get_cpu_capability() == "AVX512":
+        outputs = torch.ops.mkldnn._linear_pointwise(*wide, "none", [], "")
+    else:
+        outputs = linear(*wide)
     return outputs.to(inputs.dtype)
+
+
+def _channels_last(_layer: object, _inputs: object, patches: torch.Tensor) -> torch.Tensor:
+    """Vision towers transpose their patches, and every residual sum inherits that layout."""
+    return patches.contiguous(memory_format=torch.channels_last)

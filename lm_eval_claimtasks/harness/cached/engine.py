@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from lm_eval_claimtasks.harness.cached.batch import Batch
-from lm_eval_claimtasks.harness.cached.cpu import faster_linear_layers
+from lm_eval_claimtasks.harness.cached.cpu import faster_cpu_layers
 from lm_eval_claimtasks.harness.cached.decoder import Decoder
 from lm_eval_claimtasks.harness.cached.jobs import Job, group
 from lm_eval_claimtasks.harness.cached.prefill import Prefill
@@ -29,7 +29,7 @@ def answer(lm: Any, jobs: Sequence[Job], max_rows: int) -> Iterator[tuple[int, s
     decoder = Decoder(lm.model)
     max_tokens = _memory_for_replies(lm.model) // decoder.bytes_per_token
     batch = Batch(decoder, max_rows, max_tokens)
-    with ThreadPoolExecutor(1) as loader, faster_linear_layers(lm.model):
+    with ThreadPoolExecutor(1) as loader, faster_cpu_layers(lm.model):
         vision = Vision(lm, family, loader)
         prefill = Prefill(decoder, vision, max_tokens // 2)
         for current, following in pairwise([*group(jobs), []]):

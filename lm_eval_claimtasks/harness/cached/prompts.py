@@ -67,17 +67,16 @@ def tokenise(lm: Any, family: Family, job: Job, layout_of: Callable[[Source], La
 def _grid_positions(
     lm: Any, ids: torch.Tensor, is_image: torch.Tensor, layouts: list[Layout]
 ) -> torch.Tensor:
-    positions: torch.Tensor
-    positions, _ = lm.model.model.get_rope_index(
+    positions: torch.Tensor = lm.model.model.get_rope_index(
         ids[None],
         mm_token_type_ids=is_image[None].int(),
         image_grid_thw=torch.tensor([layout.grid for layout in layouts]),
-    )
+    )[0]
     return positions[:, 0]
 
 
 def _image_ends(is_image: torch.Tensor) -> torch.Tensor:
     """For an image token, the last token of its run; for any other, itself."""
-    _, runs = is_image.unique_consecutive(return_counts=True)
+    _, runs = torch.unique_consecutive(is_image, return_counts=True)
     ends = (runs.cumsum(0) - 1).repeat_interleave(runs)
     return torch.where(is_image, ends, torch.arange(len(is_image)))

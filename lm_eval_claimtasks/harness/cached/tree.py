@@ -52,6 +52,7 @@ class Tree:
         keys, values = memory.repeat_interleave(len(layer.query) // memory.shape[1], dim=1)[:, None]
         if (kind := (layer.window, memory.device)) not in self._masks:
             self._masks[kind] = self._block_masks(*kind)
+        queries = torch.split(layer.query, _BLOCK, dim=1)
         blocks = [
             scaled_dot_product_attention(
                 query[None],
@@ -60,7 +61,7 @@ class Tree:
                 mask,
                 scale=layer.scale,
             )[0].transpose(0, 1)
-            for query, mask in zip(layer.query.split(_BLOCK, 1), self._masks[kind], strict=True)
+            for query, mask in zip(queries, self._masks[kind], strict=True)
         ]
         return torch.cat(blocks)
 
@@ -84,7 +85,8 @@ class Tree:
         on_path, depth = on_path.to(device), depth.to(device)
         columns = self.new(owners), self.new(farthest), depth[self.stem_length :]
         masks = []
-        for owner, last, own_depth in zip(*(each.split(_BLOCK) for each in columns), strict=True):
+        blocks = [torch.split(column, _BLOCK) for column in columns]
+        for owner, last, own_depth in zip(*blocks, strict=True):
             nodes = torch.arange(int(last.max()) + 1, device=device)
             mask = on_path[owner, : len(nodes)] & (nodes <= last.to(device)[:, None])
             if window:

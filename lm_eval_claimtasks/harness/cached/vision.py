@@ -11,10 +11,10 @@ import torch
 
 from lm_eval_claimtasks.harness.cached.jobs import Source
 from lm_eval_claimtasks.harness.cached.support import CannotShare, Family
+from lm_eval_claimtasks.harness.cached.tower import Tower
 from lm_eval_claimtasks.harness.lengths import fit_image
 
 _KEPT_IMAGES = 16
-_TOWER_INPUTS = ("pixel_values", "pixel_attention_mask", "image_grid_thw")
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,7 @@ class Vision:
     def __init__(self, lm: Any, family: Family, loader: Executor) -> None:
         self._lm = lm
         self._family = family
+        self._tower = Tower(lm, family.tile_axis)
         self._loader = loader
         self._loading: dict[Source, Future[Any]] = {}
         self._layouts: dict[Source, Layout] = {}
@@ -49,11 +50,9 @@ class Vision:
         return self._layouts[image]
 
     def _features(self, image: Source) -> torch.Tensor:
-        """[level, token, width]: the embeddings, then what Qwen3-VL adds to its first layers."""
         loading = self._loading.pop(image, None) or self._loader.submit(self._process, image)
         processed = loading.result()
-        inputs = {name: processed[name] for name in _TOWER_INPUTS if name in processed}
-        features = torch.cat([self._run_tower(part) for part in self._parts(inputs)], dim=1)
+        features = self._tower.features(processed)
         if image not in self._layouts:
             self._layouts[image] = self._read_layout(processed, features.shape[1])
         return features
@@ -76,21 +75,3 @@ class Vision:
             raise CannotShare("the processor tokenises unlike its tokenizer")
         grid = processed["image_grid_thw"][0].tolist() if self._family.grid_positions else None
         return Layout(len(self._layouts), text, tokens, grid)
-
-    def _parts(self, inputs: dict[str, torch.Tensor]) -> list[dict[str, torch.Tensor]]:
-        """On a CPU one tile's activations stay in cache, and a whole image's do not."""
-        axis = self._family.tile_axis
-        if axis is None or self._lm.device.type != "cpu":
-            return [inputs]
-        tiles = zip(*(tensor.split(1, axis) for tensor in inputs.values()), strict=True)
-        return [dict(zip(inputs, tile, strict=True)) for tile in tiles]
-
-    def _run_tower(self, inputs: dict[str, torch.Tensor]) -> torch.Tensor:
-        model = self._lm.model
-        placed = {
-            name: tensor.to(self._lm.device, model.dtype if tensor.is_floating_point() else None)
-            for name, tensor in inputs.items()
-        }
-        output = model.model.get_image_features(**placed, return_dict=True)
-        levels = [output.pooler_output, *(output.get("deepstack_features") or ())]
-        return torch.stack([torch.cat(list(level)).to(self._lm.device) for level in levels])
