@@ -120,7 +120,7 @@ class _PlotDrawing:
 
     def marker(self, at: Point, index: int) -> None:
         # Each series' markers are smaller than those beneath, so that none hides another.
-        size = 9 + 2.5 * (len(self.plot.series) - 1 - index)
+        size = (13 if self.plot.mark == "dot" else 9) + 2.5 * (len(self.plot.series) - 1 - index)
         self.canvas.marker(at, self.style.markers[index], size, self.style.colours[index])
 
     def frame(self) -> None:
