@@ -1,7 +1,8 @@
 """Where the pack's own models run, and how they run fast in float32. Needs torch."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from typing import Any
 
 import torch
 
@@ -26,10 +27,45 @@ def free_gpu_memory(device: torch.device) -> None:
 @contextmanager
 def full_precision() -> Iterator[None]:
     """Inference in true float32, even if the evaluated model's code has switched TF32 on."""
-    matmul = torch.backends.cuda.matmul
-    before, matmul.fp32_precision = matmul.fp32_precision, "ieee"
+    # torch has an old switch and new ones for this, and raises if it finds them at odds.
+    owners: list[Any] = [torch.backends.cuda, torch.backends.mkldnn]
+    backends = [owner.matmul for owner in owners]
+    before = [backend.fp32_precision for backend in backends]
+    overall = "highest"
+    with suppress(RuntimeError):
+        overall = torch.get_float32_matmul_precision()
+    torch.set_float32_matmul_precision("highest")
     try:
         with torch.inference_mode():
             yield
     finally:
-        matmul.fp32_precision = before
+        torch.set_float32_matmul_precision(overall)
+        for backend, precision in zip(backends, before, strict=True):
+            backend.fp32_precision = precision
+
+
+def use_onednn(model: torch.nn.Module) -> None:
+    """Run `model`'s linear layers through oneDNN whenever they are on an x86 CPU.
+
+    It is as exact as torch's default, and up to twice as fast on AMD processors and thin batches.
+    """
+    on_x86 = torch.backends.cpu.get_cpu_capability().startswith("AVX")
+    operators = ("_linear_pointwise", "_reorder_linear_weight")
+    if on_x86 and all(hasattr(torch.ops.mkldnn, name) for name in operators):
+        for module in model.modules():
+            if type(module) is torch.nn.Linear:
+                module.__class__ = _PackedLinear
+
+
+class _PackedLinear(torch.nn.Linear):
+    _packed: torch.Tensor | None = None
+
+    def forward(self, input: torch.Tensor) -> torch.Tensor:
+        if not input.is_cpu:
+            return super().forward(input)
+        if self._packed is None:
+            self._packed = torch.ops.mkldnn._reorder_linear_weight(self.weight.detach(), None)
+        output: torch.Tensor = torch.ops.mkldnn._linear_pointwise(
+            input, self._packed, self.bias, "none", [], ""
+        )
+        return output

@@ -113,7 +113,7 @@ def _f1(predicted: _Side, gold: _Side) -> NDArray[np.float64]:
     total = precision + recall
     f1 = np.divide(2 * precision * recall, total, out=np.zeros_like(total), where=total != 0)
     # Rounding can put a text's match with itself just over 1.
-    return np.minimum(f1, 1)
+    return np.clip(f1, 0, 1)
 
 
 class _VectorCache:

@@ -15,7 +15,7 @@ SUBJECT_KEYS = ("subject", "head")
 RELATION_KEYS = ("relation", "predicate", "relationship")
 FACT_LIST_KEYS = ("facts", "triplets", "triples")
 
-MAX_FACTS = 2_000
+MAX_FACTS = 1_000
 MAX_FACT_CHARS = 4_000
 MAX_DEPTH = 16
 # json-repair takes more than linear time, so a reply's share of it is bounded too.
@@ -32,6 +32,11 @@ _TOKEN = re.compile(
     )""",
     re.VERBOSE,
 )
+_ROW_START = re.compile(r"""\[\s*+["']""")
+# json-repair would read an unquoted 5% or 3 mm as a bare number.
+_BARE_QUANTITY = re.compile(
+    r"""(?<=["']:) ?([-+]?\d(?:[\d.]|,\d|[eE][-+]?\d)*+ ?[%°a-zA-Z][^,"'\n}\]]*+)(?=[,\n}])"""
+)
 _OPENER_OF = {"}": "{", "]": "["}
 
 
@@ -44,11 +49,16 @@ class _Container:
     in_list: bool
     keys: list[str] = field(default_factory=list)
 
-    def is_fact(self) -> bool:
+    def is_fact(self, text: str) -> bool:
         if self.bracket == "[":
-            return self.in_list and (self.under is None or self.under in FACT_LIST_KEYS)
-        keys = set(self.keys)
-        return not (keys.isdisjoint(SUBJECT_KEYS) or keys.isdisjoint(RELATION_KEYS))
+            among_facts = self.in_list and (self.under is None or self.under in FACT_LIST_KEYS)
+            return among_facts and bool(_ROW_START.match(text, self.start))
+        return (
+            self._has(SUBJECT_KEYS) and self._has(RELATION_KEYS) and not self._has(FACT_LIST_KEYS)
+        )
+
+    def _has(self, keys: tuple[str, ...]) -> bool:
+        return any(key in self.keys for key in keys)
 
 
 def without_lone_surrogates(text: str) -> str:
@@ -80,8 +90,11 @@ def _scan(text: str) -> tuple[slice | None, list[slice]]:
         bracket = token["bracket"]
         if bracket in _OPENER_OF:
             closed = _close(stack, _OPENER_OF[bracket])
-            if closed and closed.is_fact():
-                _keep(facts, closed, position)
+            if closed and closed.is_fact(text):
+                # A fact owns what is nested in it, so no text is parsed twice.
+                while facts and facts[-1].start > closed.start:
+                    facts.pop()
+                facts.append(slice(closed.start, position))
         elif bracket:
             stack.append(_open(stack, bracket, token.start()))
         elif token["key"] and stack[-1].bracket == "{":
@@ -109,15 +122,6 @@ def _close(stack: deque[_Container], opener: str) -> _Container | None:
     return closed
 
 
-def _keep(facts: list[slice], closed: _Container, end: int) -> None:
-    """Spans never overlap: an object owns what is nested in it; a list of facts is not a fact."""
-    while facts and facts[-1].start > closed.start:
-        if closed.bracket == "[":
-            return
-        facts.pop()
-    facts.append(slice(closed.start, end))
-
-
 class _Parser:
     def __init__(self) -> None:
         self._repair_budget = MAX_REPAIRED_CHARS
@@ -139,4 +143,4 @@ class _Parser:
             self._repair_budget -= len(text)
             if self._repair_budget < 0:
                 return None
-            return json_repair.loads(text, skip_json_loads=True)
+            return json_repair.loads(_BARE_QUANTITY.sub(r' "\1"', text), skip_json_loads=True)

@@ -10,7 +10,8 @@ _LEAD_IN = re.compile(r"[\n:\[]")
 _BULLET = re.compile(r"\W*+(?:\d++[.)]\W*+)?")
 _THOUSANDS_COMMA = r"(?<=\d),(?=\d{3}(?!\d))"
 _PART = rf"""\s*+("[^"]*+"|'[^']*+'|(?:[^,(]++|{_ASIDE}|{_THOUSANDS_COMMA})++)\s*+"""
-_ROW = re.compile(rf"{_PART},{_PART},(.+)")
+_NO_JSON_KEY = r"""(?!.*["']:)"""
+_ROW = re.compile(rf"{_NO_JSON_KEY}{_PART},{_PART},(.+)")
 _NULLS = ("None", "null")
 
 

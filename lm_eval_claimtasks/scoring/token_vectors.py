@@ -22,7 +22,7 @@ Vectors = NDArray[np.float32]
 _OPTION = "claimtasks_bertscore_model"
 # bert-score lists these publishers' models under the names that they had before they moved.
 _MOVED_TO = ("FacebookAI", "google-bert", "google-t5", "distilbert", "albert", "xlnet")
-_CPU_BATCH_TOKENS = 1024
+_CPU_BATCH_TOKENS = 512
 _GPU_BATCH_TOKENS = 8192
 
 
@@ -71,6 +71,7 @@ class Encoder:
         self._model = _load_layers(name, layer)
         self._device = devices.CPU
         self.width = self.embed([self.tokenize("a trial run")])[0].shape[1]
+        devices.use_onednn(self._model)
 
     def tokenize(self, text: str) -> Tokens:
         return tuple(sent_encode(self._tokenizer, text))
@@ -97,7 +98,7 @@ class Encoder:
         return self._embed(texts, _CPU_BATCH_TOKENS)
 
     def _embed(self, texts: Sequence[Tokens], batch_tokens: int) -> list[Vectors]:
-        vectors = {}
+        vectors: dict[Tokens, Vectors] = {}
         pad = self._tokenizer.pad_token_id or 0
         for batch in _batches(texts, batch_tokens):
             longest = len(batch[0])

@@ -17,7 +17,7 @@ from lm_eval_claimtasks.scoring.thinking import drop_thinking
 Triplet = tuple[str, str, str]
 
 _TAIL_KEYS = ("value", "object", "tail", "time_range", "attribute")
-_UNSET_TEXTS = frozenset({"", "null", "...", "…"})
+_UNSET_TEXTS = frozenset({"", "null", "nan", "...", "…"})
 _ECHOES_OF_THE_PROMPT = frozenset(
     {
         ("subject", "relation", "object"),

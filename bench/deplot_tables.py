@@ -1,0 +1,70 @@
+"""Time table extraction against DePlot's model card: a chart at a time, in float32.
+
+python bench/deplot_tables.py DATA/climateviz/charts --charts 4
+"""
+
+import argparse
+import sys
+import time
+from functools import partial
+from pathlib import Path
+
+import torch
+
+from lm_eval_claimtasks.benchmarks.climateviz.deplot import MODEL, extract_tables
+from lm_eval_claimtasks.devices import best_device
+from lm_eval_claimtasks.images import Picture
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests" / "deplot"))
+from model_card import model_card_tables
+
+
+def our_tables(pictures: list[Picture], model: str, max_tokens: int) -> list[tuple[str, bool]]:
+    found = sorted(extract_tables(pictures, model, max_tokens=max_tokens))
+    return [(table, cut) for _, table, cut in found]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--charts", type=int, default=4)
+    parser.add_argument("--model", default=MODEL)
+    parser.add_argument("--max-tokens", type=int, default=512)
+    parser.add_argument("--skip-card", action="store_true", help="leave out the slowest baseline")
+    arguments = parser.parse_args()
+
+    suffixes = (".png", ".jpg", ".jpeg")
+    paths = sorted(path for path in arguments.folder.rglob("*") if path.suffix.lower() in suffixes)
+    pictures = [Picture.check(path) for path in paths[: arguments.charts]]
+    if not pictures:
+        parser.error(f"no charts in {arguments.folder}")
+    ways = {
+        "model card": model_card_tables,
+        "claimtasks": our_tables,
+        # DePlot's configuration turns the key-value cache off, and its card leaves it so.
+        "model card, use_cache=True": partial(model_card_tables, use_cache=True),
+    }
+    if arguments.skip_card:
+        del ways["model card"]
+
+    # The download is charged to no one; each way loads the model itself.
+    our_tables(pictures[:1], arguments.model, 1)
+    print(f"{len(pictures)} charts on {best_device()}, {torch.get_num_threads()} threads")
+    seconds, tables = {}, {}
+    for way, run in ways.items():
+        start = time.perf_counter()
+        tables[way] = run(pictures, arguments.model, arguments.max_tokens)
+        seconds[way] = time.perf_counter() - start
+    ours, our_seconds = tables.pop("claimtasks"), seconds["claimtasks"]
+    print(f"{'claimtasks':27}{our_seconds:8.1f} s, {sum(cut for _, cut in ours)} tables cut off")
+    for way, theirs in tables.items():
+        equal = sum(one == other for one, other in zip(ours, theirs, strict=True))
+        print(
+            f"{way:27}{seconds[way]:8.1f} s, {seconds[way] / our_seconds:.1f}x as long, "
+            f"{equal} of {len(ours)} tables equal"
+        )
+    sys.exit(any(theirs != ours for theirs in tables.values()))
+
+
+if __name__ == "__main__":
+    main()
