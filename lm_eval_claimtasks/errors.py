@@ -1,7 +1,16 @@
-"""The one error that users are meant to read."""
+"""What users are told when something is wrong."""
 
-from collections.abc import Collection, Iterable
+import logging
+from collections.abc import Callable, Collection, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
+from typing import TypeVar
+
+# Under the harness's logger, so that its verbosity setting applies.
+log = logging.getLogger("lm_eval.claimtasks")
+
+Key = TypeVar("Key")
+Value = TypeVar("Value")
 
 
 class ClaimTasksError(Exception):
@@ -18,3 +27,22 @@ def refuse(problems: Iterable[str], what: str, cure: str) -> None:
     if found := list(dict.fromkeys(problems)):
         listed = first_few(found, 5, "\n  ")
         raise ClaimTasksError(f"{what} ({len(found):,}):\n  {listed}\n{cure}")
+
+
+def collect(
+    read: Callable[[Key], Value], keys: Iterable[Key], what: str, cure: str, threads: int = 1
+) -> dict[Key, Value]:
+    """Read every key, so that one error can report all the faults rather than the first."""
+
+    def attempt(key: Key) -> Value | ClaimTasksError:
+        try:
+            return read(key)
+        except ClaimTasksError as error:
+            return error
+
+    unique = list(dict.fromkeys(keys))
+    with ThreadPoolExecutor(threads) as pool:
+        outcomes = list((pool.map if threads > 1 else map)(attempt, unique))
+    refuse((str(each) for each in outcomes if isinstance(each, ClaimTasksError)), what, cure)
+    pairs = zip(unique, outcomes, strict=True)
+    return {key: each for key, each in pairs if not isinstance(each, ClaimTasksError)}

@@ -82,3 +82,10 @@ def is_writable(path: Path) -> bool:
     nearest = next(part for part in (path, *path.absolute().parents) if part.exists())
     # Root passes every access check, so the mode bits say what the owner intends.
     return os.access(nearest, os.W_OK) and bool(nearest.stat().st_mode & 0o222)
+
+
+def require_writable(path: Path) -> None:
+    if not (is_writable(path) and is_writable(path.parent)):
+        raise ClaimTasksError(
+            f"{path} is read-only. Use a data folder of your own; it may link to shared files."
+        )

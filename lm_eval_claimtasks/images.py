@@ -2,14 +2,16 @@
 
 import hashlib
 import io
+import os
 import warnings
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
-from lm_eval_claimtasks.errors import ClaimTasksError
+from lm_eval_claimtasks.errors import ClaimTasksError, collect
 from lm_eval_claimtasks.files import read_bytes
 
 MAX_IMAGE_BYTES = 128 * 2**20
@@ -36,7 +38,7 @@ class Picture:
             width, height = _verified_size(content)
         except Image.UnidentifiedImageError:
             raise ClaimTasksError(f"{path}: not an image") from None
-        except (Image.DecompressionBombError, Image.DecompressionBombWarning):
+        except Image.DecompressionBombError:
             raise ClaimTasksError(f"{path}: over the {MAX_IMAGE_PIXELS:,} pixel limit") from None
         except (OSError, SyntaxError, ValueError) as error:
             raise ClaimTasksError(f"{path}: damaged or cut off ({error})") from None
@@ -87,9 +89,19 @@ class Picture:
         return image.resize(self.size, Image.Resampling.LANCZOS) if self.max_side else image
 
 
-def _verified_size(content: bytes) -> tuple[int, int]:
+def check_pictures(paths: Iterable[Path], max_side: int | None = None) -> dict[Path, Picture]:
     with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
-        image = Image.open(io.BytesIO(content), formats=_FORMATS)
+        return collect(
+            lambda path: Picture.check(path, max_side),
+            paths,
+            "Images that cannot be used",
+            "Replace them. A public file is downloaded again once you delete it.",
+            threads=min(8, os.cpu_count() or 1),
+        )
+
+
+def _verified_size(content: bytes) -> tuple[int, int]:
+    image = Image.open(io.BytesIO(content), formats=_FORMATS)
     width, height = image.size
     if width * height > MAX_IMAGE_PIXELS:
         raise Image.DecompressionBombError

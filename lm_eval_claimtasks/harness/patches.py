@@ -1,36 +1,45 @@
-"""The three changes that the pack makes to the harness. None alters a run of other tasks."""
+"""The changes that the pack makes to the harness. None alters a run of other tasks."""
 
 import functools
 import inspect
-from pathlib import Path
-from types import ModuleType
+import sys
+from collections.abc import Iterator
+from contextvars import ContextVar
+from types import ModuleType, TracebackType
 from typing import Any
 
+from lm_eval_claimtasks.errors import ClaimTasksError
 from lm_eval_claimtasks.locations import TASK_YAMLS
 
 CACHED_MODEL = "hf-multimodal-cached"
+
+_only_our_tasks = ContextVar("only_our_tasks", default=False)
 
 
 def apply(module: ModuleType) -> None:
     {
         "lm_eval.tasks.manager": _add_task_folder,
         "lm_eval.models": _add_cached_model,
-        "lm_eval.evaluator": _supervise_evaluation,
+        "lm_eval.evaluator": _extend_evaluator,
+        "lm_eval.config.evaluate_config": _extend_command,
     }[module.__name__](module)
 
 
 def _add_task_folder(manager: Any) -> None:
-    stock_init = manager.TaskManager.__init__
-    signature = inspect.signature(stock_init)
     if hasattr(manager, "discover_plugin_task_paths"):
         return  # This harness reads our entry point.
+    stock_init = manager.TaskManager.__init__
+    signature = inspect.signature(stock_init)
+    signature.bind(None, include_path=None, include_defaults=True)  # Fails now on another API.
 
     @functools.wraps(stock_init)
     def init(*args: Any, **kwargs: Any) -> None:
         call = signature.bind(*args, **kwargs)
         given = call.arguments.get("include_path")
-        theirs = [given] if given and isinstance(given, str | Path) else list(given or ())
+        theirs = list(given) if isinstance(given, list | tuple) else [given] if given else []
         call.arguments["include_path"] = [TASK_YAMLS, *theirs]  # Later folders win.
+        if _only_our_tasks.get() and not theirs:
+            call.arguments["include_defaults"] = False
         stock_init(*call.args, **call.kwargs)
         call.arguments["self"].include_path = given
 
@@ -45,5 +54,67 @@ def _add_cached_model(_models: ModuleType) -> None:
         model_registry.register(CACHED_MODEL, target=target)
 
 
-def _supervise_evaluation(evaluator: Any) -> None:
-    pass
+def _extend_evaluator(evaluator: Any) -> None:
+    stock_evaluate, stock_simple = evaluator.evaluate, evaluator.simple_evaluate
+    signature, simple_signature = map(inspect.signature, (stock_evaluate, stock_simple))
+
+    @functools.wraps(stock_evaluate)
+    def evaluate(*args: Any, **kwargs: Any) -> Any:
+        call = signature.bind(*args, **kwargs)
+        if not (ours := dict(_our_tasks(call.arguments.get("task_dict")))):
+            return stock_evaluate(*args, **kwargs)
+        from lm_eval_claimtasks.harness.evaluation import supervise
+
+        lm = call.arguments.pop("lm")
+        return supervise(lambda router: stock_evaluate(lm=router, **call.arguments), lm, ours)
+
+    @functools.wraps(stock_simple)
+    def simple_evaluate(*args: Any, **kwargs: Any) -> Any:
+        tasks = simple_signature.bind(*args, **kwargs).arguments.get("tasks")
+        return _indexing_for(tasks, lambda: stock_simple(*args, **kwargs))
+
+    evaluator.evaluate, evaluator.simple_evaluate = evaluate, simple_evaluate
+
+
+def _extend_command(config: Any) -> None:
+    stock_process = config.EvaluatorConfig.process_tasks
+
+    @functools.wraps(stock_process)
+    def process_tasks(self: Any, *args: Any, **kwargs: Any) -> Any:
+        _shorten_our_errors()
+        return _indexing_for(self.tasks, lambda: stock_process(self, *args, **kwargs))
+
+    config.EvaluatorConfig.process_tasks = process_tasks
+
+
+def _indexing_for(tasks: object, run: Any) -> Any:
+    """Skip indexing the harness's thousands of YAMLs when a run names none of them."""
+    listed = tasks if isinstance(tasks, list) else [tasks]
+    names = {name for entry in listed for name in str(entry).split(",")}
+    ours = {path.stem for path in (*TASK_YAMLS.rglob("*.yaml"), *TASK_YAMLS.glob("[a-z]*/"))}
+    token = _only_our_tasks.set(bool(names) and names <= ours)
+    try:
+        return run()
+    finally:
+        _only_our_tasks.reset(token)
+
+
+def _our_tasks(tree: object) -> Iterator[tuple[str, Any]]:
+    if isinstance(tree, dict):
+        for name, value in tree.items():
+            if getattr(value, "IS_CLAIM_TASK", False) is True:
+                yield name, value
+            yield from _our_tasks(value)
+
+
+def _shorten_our_errors() -> None:
+    """A message written for the user should not come at the end of a traceback."""
+    stock_hook = sys.excepthook
+
+    def hook(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
+        if isinstance(error, ClaimTasksError):
+            print(f"Error: {error}", file=sys.stderr)
+        else:
+            stock_hook(kind, error, trace)
+
+    sys.excepthook = hook

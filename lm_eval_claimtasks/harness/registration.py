@@ -14,7 +14,12 @@ if TYPE_CHECKING:
     from importlib.machinery import ModuleSpec
     from types import ModuleType
 
-_WATCHED = ("lm_eval.evaluator", "lm_eval.models", "lm_eval.tasks.manager")
+_WATCHED = (
+    "lm_eval.config.evaluate_config",
+    "lm_eval.evaluator",
+    "lm_eval.models",
+    "lm_eval.tasks.manager",
+)
 
 
 def _extend(module: ModuleType) -> None:

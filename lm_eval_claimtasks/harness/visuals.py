@@ -4,9 +4,10 @@ from collections.abc import Iterable
 from functools import lru_cache
 from typing import Any
 
+from lm_eval_claimtasks.claims import IMAGE
 from lm_eval_claimtasks.images import Picture
 
-PLACEHOLDER = "<image>"
+PLACEHOLDER = IMAGE
 
 # A chart's claims are adjacent, so a few entries save most decoding.
 _decode = lru_cache(maxsize=8)(Picture.open)
@@ -30,3 +31,9 @@ class Visuals(dict[str, Any]):
 
     def get(self, key: str, default: Any = None) -> Any:
         return self[key] if key == "visual" else default
+
+
+def pictures_of(request: Any) -> tuple[Picture, ...]:
+    """The pictures of a request that one of our tasks made."""
+    pictures: tuple[Picture, ...] = request.args[2].pictures if len(request.args) > 2 else ()
+    return pictures

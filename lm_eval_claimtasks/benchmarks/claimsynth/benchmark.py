@@ -1,0 +1,56 @@
+"""The generated benchmark, read through the real benchmarks' own readers."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from lm_eval_claimtasks.benchmarks.claimsynth.generate import (
+    DEFAULT_CHARTS,
+    DEFAULT_SEED,
+    VERSION,
+    generate,
+)
+from lm_eval_claimtasks.benchmarks.climateviz import benchmark as climateviz
+from lm_eval_claimtasks.benchmarks.sciclaimeval import benchmark as sciclaimeval
+from lm_eval_claimtasks.claims import Benchmark, Claim, Evidence, Setting, Split
+from lm_eval_claimtasks.errors import log
+from lm_eval_claimtasks.files import cache_folder
+from lm_eval_claimtasks.options import Options
+from lm_eval_claimtasks.store import GENERATED_MARKER, Store
+
+SETTINGS = {**climateviz.SETTINGS, "pairs": sciclaimeval.SETTINGS["main"]}
+
+
+class ClaimSynthReader:
+    def __init__(self, options: Options, setting: Setting, split: str) -> None:
+        self.folder = _generated_folder(options)
+        real = sciclaimeval if setting.labels == SETTINGS["pairs"].labels else climateviz
+        here = options.model_copy(update={"data": self.folder, "val_version": "v1.1"})
+        self._reader = real.BENCHMARK.reader(here, setting, split)
+
+    def split(self) -> Split:
+        recipe = Store(self.folder).generated
+        version, seed, charts = (recipe.get(key) for key in ("version", "seed", "charts"))
+        if (version, seed, charts) == (VERSION, DEFAULT_SEED, DEFAULT_CHARTS):
+            return replace(self._reader.split(), release=f"claimsynth v{VERSION}", notes=())
+        return replace(self._reader.split(), notes=(f"custom: seed {seed}, {charts} charts",))
+
+    def evidence(self, claims: Sequence[Claim]) -> Evidence:
+        return self._reader.evidence(claims)
+
+
+def _generated_folder(options: Options) -> Path:
+    """The data folder if it is a generated one and no other is asked for; else one in the cache."""
+    unspecified = options.seed is None and options.charts is None
+    if unspecified and (options.data_folder / GENERATED_MARKER).exists():
+        return options.data_folder
+    seed = DEFAULT_SEED if options.seed is None else options.seed
+    charts = options.charts or DEFAULT_CHARTS
+    folder = cache_folder() / "claimsynth" / f"v{VERSION}-seed{seed}-charts{charts}"
+    if not folder.exists():
+        log.warning("Drawing the claimsynth data, once, in %s", folder)
+    generate(folder, charts, seed)
+    return folder
+
+
+BENCHMARK = Benchmark(SETTINGS, ClaimSynthReader, climateviz.BENCHMARK.shot_splits)

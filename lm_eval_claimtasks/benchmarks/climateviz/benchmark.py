@@ -1,0 +1,109 @@
+"""ClimateViz's settings, and its claims with their evidence."""
+
+from collections.abc import Collection, Container, Mapping, Sequence
+from dataclasses import replace
+
+from lm_eval_claimtasks.benchmarks.climateviz.graphs import Graph
+from lm_eval_claimtasks.benchmarks.climateviz.library import OFFICIAL, Library
+from lm_eval_claimtasks.benchmarks.climateviz.rows import REVISION, Chart
+from lm_eval_claimtasks.claims import Benchmark, Claim, Evidence, Meaning, Setting, Split
+from lm_eval_claimtasks.errors import collect, first_few
+from lm_eval_claimtasks.options import Options
+
+_ANSWERS = {Meaning.SUPPORT: "support", Meaning.REFUTE: "refute", Meaning.NOT_ENOUGH_INFO: "NEI"}
+SETTINGS = {
+    "ct": Setting(_ANSWERS, images=1),
+    "ctt": Setting(_ANSWERS, images=1, table="chart"),
+    "ct_explain": Setting(_ANSWERS, images=1, explained=True),
+    "ctt_explain": Setting(_ANSWERS, images=1, table="chart", explained=True),
+    "tt": Setting(_ANSWERS, table="chart"),
+    "claim_only": Setting(_ANSWERS),
+}
+_AUTHORS = "ask the authors (github.com/Albasu120491/ClimateViz)"
+
+
+class ClimateVizReader:
+    def __init__(self, options: Options, setting: Setting, split: str) -> None:
+        self.folder = options.data_folder
+        self._library = Library(self.folder)
+        self._setting = setting
+        self._split = split
+
+    def split(self) -> Split:
+        claims = [row.claim for row in self._library.rows(self._split)]
+        if self._library.store.generated:
+            return Split(claims, len(claims), None, ("generated data, not ClimateViz",))
+        if self._library.is_official(self._split):
+            return Split(claims, len(claims), f"{self._split}@{REVISION[:7]}")
+        return Split(claims, OFFICIAL.get(self._split, (0,))[0], None, ("custom data",))
+
+    def evidence(self, claims: Sequence[Claim]) -> Evidence:
+        library, setting = self._library, self._setting
+        charts = {row.chart.key: row.chart for row in library.rows(self._split)}
+        needs = self._needs()
+        lacks = []
+        for what, (present, cure) in needs.items():
+            if absent := [c for c in claims if charts[c.cluster] not in present]:
+                ids = sorted({charts[claim.cluster].id for claim in absent})
+                lacks.append(
+                    f"{len(absent):,} of {len(claims):,} claims have no {what} "
+                    f"(classification_id {first_few(ids)}). {cure}"
+                )
+        ready = {
+            key: chart
+            for key, chart in charts.items()
+            if all(chart in present for present, _ in needs.values())
+        }
+        graphs = self._graphs(ready) if setting.explained else {}
+        complete = [
+            replace(
+                claim,
+                images=(library.images[chart],) if setting.images else (),
+                table=library.tables[chart] if setting.table else "",
+                reference=graphs[claim.cluster].triplets if graphs else (),
+            )
+            for claim in claims
+            if (chart := ready.get(claim.cluster))
+        ]
+        models = sorted({graph.labelled_by for graph in graphs.values() if graph.labelled_by})
+        notes = (f"graphs model-labelled by {' and '.join(models)}",) if models else ()
+        return Evidence(complete, lacks, notes, self._runnable(charts.values()) if lacks else ())
+
+    def _runnable(self, charts: Collection[Chart]) -> tuple[str, ...]:
+        images = all(chart in self._library.images for chart in charts)
+        tables = all(chart in self._library.tables for chart in charts)
+        ready = {"claim_only": True, "ct": images, "tt": tables, "ctt": images and tables}
+        ending = "" if self._split == "test" else f"_{self._split}"
+        return tuple(f"climateviz_{name}{ending}" for name in ready if ready[name])
+
+    def _needs(self) -> dict[str, tuple[Container[Chart], str]]:
+        library, setting = self._library, self._setting
+        needs: dict[str, tuple[Container[Chart], str]] = {}
+        if setting.images:
+            needs["chart"] = (
+                library.images,
+                f"The charts are not public: {_AUTHORS}. They go in {library.charts_folder}, named "
+                "by classification_id or by caption. A name that fits two charts is not used.",
+            )
+        if setting.table:
+            needs["table"] = (
+                library.tables,
+                f"They go in {library.tables_file}: run `claimtasks tables`, or {_AUTHORS}.",
+            )
+        if setting.explained:
+            needs["gold graph"] = (
+                library.graph_files,
+                f"They go in {library.graphs_folder}: run `claimtasks graphs`, or {_AUTHORS}.",
+            )
+        return needs
+
+    def _graphs(self, charts: Mapping[str, Chart]) -> dict[str, Graph]:
+        return collect(
+            lambda key: Graph.read(self._library.graph_files[charts[key]]),
+            charts,
+            "Gold graphs that cannot be read",
+            "Mend them, or delete them and run `claimtasks graphs`.",
+        )
+
+
+BENCHMARK = Benchmark(SETTINGS, ClimateVizReader, shot_splits={"test": "dev", "dev": "test"})

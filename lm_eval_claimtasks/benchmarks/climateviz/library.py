@@ -1,0 +1,77 @@
+"""The ClimateViz part of a data folder: rows, and each chart's image, table and graph."""
+
+from functools import cached_property
+from pathlib import Path
+
+from lm_eval_claimtasks.benchmarks.climateviz.naming import IMAGE_SUFFIXES, ChartNames, list_files
+from lm_eval_claimtasks.benchmarks.climateviz.rows import SPLITS, Chart, Row, read_rows, split_file
+from lm_eval_claimtasks.benchmarks.climateviz.tables import open_tables, read_tables
+from lm_eval_claimtasks.files import fingerprint
+from lm_eval_claimtasks.store import Store
+
+# Digests of the rows' content, so that a file saved again by a spreadsheet is still official.
+OFFICIAL = {"test": (10_004, "f50b9b727c026d0c"), "dev": (5_002, "3376604233006035")}
+
+
+class Library:
+    def __init__(self, root: Path) -> None:
+        self.store = Store(root)
+        self.charts_folder = root / "climateviz" / "charts"
+        self.graphs_folder = root / "climateviz" / "graphs"
+        self.tables_file = root / "climateviz" / "tables.csv"
+
+    def rows(self, split: str) -> list[Row]:
+        return read_rows(self.store.fetch(*split_file(split)))
+
+    def local_splits(self) -> list[str]:
+        return [split for split in SPLITS if self.store.find(*split_file(split))]
+
+    def local_rows(self) -> list[Row]:
+        return [row for split in self.local_splits() for row in self.rows(split)]
+
+    def is_official(self, split: str) -> bool:
+        rows = self.rows(split)
+        return split in OFFICIAL and OFFICIAL[split] == (len(rows), content_digest(rows))
+
+    def complete_official_splits(self) -> None:
+        """Download the other splits where they can be had, unless these rows are the user's own."""
+        if any(map(self.is_official, self.local_splits())):
+            for split in SPLITS:
+                self.store.try_fetch(*split_file(split))
+
+    @cached_property
+    def names(self) -> ChartNames:
+        names = ChartNames(row.chart for row in self.local_rows())
+        if any(map(names.rests_on_title, self._image_files)):
+            # A title that is one chart's in this split may be another's too in the next.
+            self.complete_official_splits()
+            return ChartNames(row.chart for row in self.local_rows())
+        return names
+
+    @cached_property
+    def images(self) -> dict[Chart, Path]:
+        return self.names.assign(self._image_files)
+
+    @cached_property
+    def tables(self) -> dict[Chart, str]:
+        return read_tables(open_tables(self.tables_file), self.names)
+
+    @cached_property
+    def graph_files(self) -> dict[Chart, Path]:
+        return self.names.assign(list_files(self.graphs_folder, (".json",)))
+
+    @cached_property
+    def _image_files(self) -> list[Path]:
+        return list(list_files(self.charts_folder, IMAGE_SUFFIXES))
+
+    def evaluated_charts(self) -> list[Chart]:
+        """The charts of the splits that tasks evaluate, test first."""
+        if not self.local_splits():
+            self.rows("test")
+        self.complete_official_splits()
+        splits = [split for split in self.local_splits() if split in OFFICIAL]
+        return list(dict.fromkeys(row.chart for split in splits for row in self.rows(split)))
+
+
+def content_digest(rows: list[Row]) -> str:
+    return fingerprint(sorted((row.claim.id, row.claim.caption, row.claim.label) for row in rows))

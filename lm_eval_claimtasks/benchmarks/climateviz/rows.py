@@ -1,0 +1,134 @@
+"""The rows of ClimateViz's CSV files."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
+from pathlib import Path
+
+from lm_eval_claimtasks.claims import Claim
+from lm_eval_claimtasks.downloads import GitHubFile
+from lm_eval_claimtasks.errors import ClaimTasksError, refuse
+from lm_eval_claimtasks.files import fingerprint
+from lm_eval_claimtasks.sheets import Sheet
+
+REVISION = "f495be2a6beca0d22472d78eaf3ec401acd0b5b4"
+SPLITS = ("test", "dev", "train")
+REASONING_FILE = "annotated_reasoning.csv"
+_CHECKSUMS = {
+    "ClimateViz_test.csv": "663cfe0eb3592c026a604c8e22b6fbfcced1783655040799c46cb377fdc7b3e7",
+    "ClimateViz_dev.csv": "fabc6265aabea199d36cb4d416e1452d7b1cdec8f62444c186ac881b03caca79",
+    "ClimateViz_train.csv": "0c961a0f5294fad73dc665f322ad5f001b298060",
+    REASONING_FILE: "60c187efd84ad1a4af6210cc632ed864232f4f1cee57e33dcd4d7d0e7ab253a6",
+}
+_LABELS = {"support": "support", "refute": "refute", "nei": "NEI"}
+_COLUMNS = ("classification_id", "annotated_title", "generated_fact", "label")
+_WHOLE_NUMBER = re.compile(r"(\d+|\d{1,3}(?:([,. '\u00a0\u202f])\d{3}(?:\2\d{3})+))(?:[.,]0+)?")
+_ROUNDED_NUMBER = re.compile(r"\d[.,]?\d*e\+?\d+", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Chart:
+    """An id alone is not a chart: one of them covers two, which their captions tell apart."""
+
+    id: str
+    caption_slug: str
+    caption: str = field(compare=False)
+    title: str = field(compare=False)
+    type: str = field(compare=False)
+    source: str = field(compare=False)
+
+    @cached_property
+    def key(self) -> str:
+        return f"{self.id}-{fingerprint(self.caption_slug)[:4]}"
+
+    @cached_property
+    def facets(self) -> dict[str, list[str]]:
+        types = sorted({part.strip(" *") for part in self.type.split(",")} - {""})
+        source = self.source.replace("metfoffice", "metoffice")
+        return {"chart type": types or ["unknown"], "source": [source or "unknown"]}
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    claim: Claim
+    chart: Chart
+    cells: Mapping[str, str]
+
+
+def public_file(name: str) -> tuple[str, GitHubFile]:
+    """A file's place in the data folder, and where it comes from."""
+    remote = GitHubFile("Albasu120491/ClimateViz", REVISION, f"Data/{name}", _CHECKSUMS[name])
+    return f"climateviz/{name}", remote
+
+
+def split_file(split: str) -> tuple[str, GitHubFile]:
+    return public_file(f"ClimateViz_{split}.csv")
+
+
+def slug(text: str) -> str:
+    """The authors' file naming. macOS stores names decomposed, so they are composed first."""
+    return re.sub("[^a-z0-9]+", "_", unicodedata.normalize("NFC", text).lower()).strip("_")
+
+
+def chart_id(cell: str) -> str:
+    """Undo a spreadsheet's number formats. Raises ValueError where digits may be lost."""
+    if _ROUNDED_NUMBER.fullmatch(cell):
+        raise ValueError(f"a spreadsheet has rounded the classification_id to {cell}")
+    number = _WHOLE_NUMBER.fullmatch(cell)
+    return re.sub(r"\D", "", number[1]) if number else cell
+
+
+def read_rows(path: Path, extra_columns: Collection[str] = ()) -> list[Row]:
+    try:
+        status = path.stat()
+    except OSError as error:
+        raise ClaimTasksError(f"{path}: {error.strerror}") from None
+    return _read_rows(path, tuple(extra_columns), (status.st_ctime_ns, status.st_size))
+
+
+@lru_cache(maxsize=4)  # Every task of a run reads the same files.
+def _read_rows(path: Path, extra_columns: tuple[str, ...], _version: object) -> list[Row]:
+    rows = to_rows(Sheet.read(path, (*_COLUMNS, *extra_columns)).rows(), path)
+    if not rows:
+        raise ClaimTasksError(f"{path} has a header but no rows.")
+    return rows
+
+
+def to_rows(numbered: Iterable[tuple[int, Mapping[str, str]]], source: object) -> list[Row]:
+    rows, faults = [], []
+    charts: dict[tuple[str, str, str], Chart] = {}
+    copies: Counter[str] = Counter()
+    for number, cells in numbered:
+        try:
+            label, text = _label(cells["label"]), _filled(cells, "generated_fact")
+            caption, title = cells["annotated_title"], cells.get("title", "")
+            identity = chart_id(_filled(cells, "classification_id")), caption, title
+        except ValueError as error:
+            faults.append(f"row {number}: {error}")
+            continue
+        if identity not in charts:
+            details = caption, title, cells.get("type", ""), cells.get("source", "")
+            charts[identity] = Chart(identity[0], slug(caption), *details)
+        chart = charts[identity]
+        # The files have no claim ids. These survive sorting and filtering of the rows.
+        stem = f"{chart.key}-{fingerprint(text)[:8]}"
+        copies[stem] += 1
+        claim = Claim(f"{stem}-{copies[stem]}", label, chart.key, text, caption, None, chart.facets)
+        rows.append(Row(claim, chart, cells))
+    refuse(faults, f"{source} has faulty rows", "Mend them, or get the file again.")
+    return rows
+
+
+def _filled(cells: Mapping[str, str], column: str) -> str:
+    if not cells[column]:
+        raise ValueError(f"{column} is empty")
+    return cells[column]
+
+
+def _label(cell: str) -> str:
+    if cell.lower() not in _LABELS:
+        raise ValueError(f"the label {cell[:40]!r} is not support, refute or NEI")
+    return _LABELS[cell.lower()]

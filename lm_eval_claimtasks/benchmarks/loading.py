@@ -1,0 +1,112 @@
+"""From a task and the user's options to checked claims, in the order that they are evaluated."""
+
+import os
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from lm_eval_claimtasks.benchmarks.catalog import TaskSpec
+from lm_eval_claimtasks.claims import Claim, Evidence, Reader, Split
+from lm_eval_claimtasks.errors import ClaimTasksError
+from lm_eval_claimtasks.files import fingerprint
+from lm_eval_claimtasks.images import Picture, check_pictures
+from lm_eval_claimtasks.options import Options, flag
+
+
+@dataclass(frozen=True)
+class Loaded:
+    split: Split
+    claims: Sequence[Claim]
+    pictures: Mapping[Path, Picture]
+    notes: tuple[str, ...]
+    folder: Path
+
+    def doc(self, claim: Claim) -> dict[str, Any]:
+        """The claim as the harness holds, hashes and logs it. Prompt hooks get this."""
+        return {
+            "id": claim.id,
+            "claim": claim.text,
+            "caption": claim.caption,
+            "table": claim.table,
+            "context": claim.context,
+            "label": claim.label or "",
+            "cluster": claim.cluster,
+            "pair": claim.pair,
+            "facets": claim.facets,
+            "images": [self.pictures[path].key for path in claim.images],
+            "reference": claim.reference,
+        }
+
+    def image_names(self, claim: Claim) -> list[str]:
+        return [Path(os.path.relpath(path, self.folder)).as_posix() for path in claim.images]
+
+
+def claim_from_doc(doc: Mapping[str, Any], images: Iterable[Path] = ()) -> Claim:
+    return Claim(
+        doc["id"],
+        doc["label"] or None,
+        doc["cluster"],
+        doc["claim"],
+        doc["caption"],
+        doc["pair"],
+        doc["facets"],
+        tuple(images),
+        doc["table"],
+        doc["context"],
+        tuple(map(tuple, doc["reference"])),
+    )
+
+
+def load(spec: TaskSpec, options: Options) -> Loaded:
+    reader = spec.reader(options)
+    split = reader.split()
+    evidence = reader.evidence(split.claims)
+    if not split.claims:
+        raise ClaimTasksError(
+            f"{spec.name}: the data in {reader.folder} has no rows for this task."
+        )
+    if evidence.lacks and not (options.skip_missing and evidence.claims):
+        raise ClaimTasksError(_what_is_missing(spec, evidence))
+    return checked(reader, split, in_fair_order(evidence.claims), options, evidence.notes)
+
+
+def checked(
+    reader: Reader, split: Split, claims: Sequence[Claim], options: Options, notes: Sequence[str]
+) -> Loaded:
+    paths = (path for claim in claims for path in claim.images)
+    pictures = check_pictures(paths, options.max_image_side)
+    return Loaded(split, claims, pictures, tuple(notes), reader.folder)
+
+
+def in_fair_order(claims: Sequence[Claim]) -> list[Claim]:
+    """Shuffled by id, so that any first N are a repeatable sample that says nothing of labels.
+
+    Claims on one chart stay adjacent. So do the halves of a pair, and unpaired rows go in twos
+    so that an even N splits no pair.
+    """
+    pairs = Counter(claim.pair for claim in claims if claim.pair)
+    shuffled = sorted(claims, key=lambda claim: fingerprint(claim.id))
+    groups = defaultdict(list)
+    single = []
+    for claim in shuffled:
+        if not pairs:
+            groups[claim.cluster].append(claim)
+        elif pairs[claim.pair or ""] == 2:
+            groups[f"pair {claim.pair}"].append(claim)
+        else:
+            single.append(claim)
+    leftover = [single.pop()] if len(single) % 2 else []
+    groups.update({single[i].id: single[i : i + 2] for i in range(0, len(single), 2)})
+    return [claim for key in sorted(groups, key=fingerprint) for claim in groups[key]] + leftover
+
+
+def _what_is_missing(spec: TaskSpec, evidence: Evidence) -> str:
+    lines = [f"{spec.name} cannot run:", *(f"- {lack}" for lack in evidence.lacks)]
+    lines.append(
+        f"To evaluate only the {len(evidence.claims):,} claims that have their files, as a result "
+        f"marked partial: {flag('skip_missing')}"
+    )
+    instead = ", ".join([*evidence.instead, "claimsynth_ct", "claimsynth_ctt", "claimsynth_pairs"])
+    return "\n".join([*lines, f"These run now: {instead}. `claimtasks check` lists them all."])

@@ -1,0 +1,152 @@
+"""SciClaimEval's settings, and its claims with their evidence."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path, PurePosixPath
+from typing import TypeVar
+
+from lm_eval_claimtasks.benchmarks.sciclaimeval.records import CHOICES, ReleaseRow, Sample
+from lm_eval_claimtasks.benchmarks.sciclaimeval.releases import VAL_V1_0, ReleaseFiles
+from lm_eval_claimtasks.benchmarks.sciclaimeval.texts import paper_text, table_json, table_source
+from lm_eval_claimtasks.claims import Benchmark, Claim, Evidence, Meaning, Setting, Split
+from lm_eval_claimtasks.errors import collect, first_few
+from lm_eval_claimtasks.options import Options
+
+# With two labels, "not supported" is an answer.
+_VERDICTS = {
+    Meaning.SUPPORT: "Supported",
+    Meaning.REFUTE: "Refuted",
+    Meaning.NOT_SUPPORT: "Refuted",
+}
+_CHOICES = dict(zip((Meaning.FIRST, Meaning.SECOND), CHOICES, strict=True))
+SETTINGS = {
+    "main": Setting(_VERDICTS, images=1, context="by row"),
+    "with_context": Setting(_VERDICTS, images=1, context="always"),
+    "without_context": Setting(_VERDICTS, images=1),
+    "table_source": Setting(_VERDICTS, table="source", context="by row"),
+    "table_json": Setting(_VERDICTS, table="json", context="by row"),
+    "evidence": Setting(_CHOICES, images=2, context="by row"),
+}
+_TEXT_ROLES = ("paper_path", "evi_path_original", "tables_json")
+
+AnySample = TypeVar("AnySample", bound=Sample)
+
+
+def subtask_of(setting: Setting) -> int:
+    return 2 if setting.labels == CHOICES else 1
+
+
+class SciClaimEvalReader:
+    def __init__(self, options: Options, setting: Setting, split: str) -> None:
+        self.folder = options.data_folder
+        self._split = "test" if split == "test" else "dev"
+        self.files = ReleaseFiles(options, self._split, subtask_of(setting))
+        self._options = options
+        self._setting = setting
+
+    def split(self) -> Split:
+        return self._described(self.files.rows)
+
+    def leaderboard_split(self) -> Split:
+        """The claims that the organisers score a submission on."""
+        return self._described(self.files.gold())
+
+    def _described(self, rows: Sequence[Sample]) -> Split:
+        claims = [_claim(row) for row in self._in_setting(rows)]
+        labelled = sum(claim.label is not None for claim in claims)
+        if self.files.store.generated:
+            return Split(claims, labelled, None, ("generated data, not SciClaimEval",))
+        release = self.files.release
+        if not (official := self.files.official_gold()):
+            size = 0 if self._setting.table else release.sizes[subtask_of(self._setting)]
+            return Split(claims, size, None, ("custom data",))
+        name = f"{self._split} {release.name}@{release.revision[:7]}"
+        notes = ("val v1.0",) if release is VAL_V1_0 else ()
+        return Split(claims, len(self._in_setting(official)), name, notes)
+
+    def _in_setting(self, rows: Sequence[AnySample]) -> list[AnySample]:
+        return [row for row in rows if not self._setting.table or row.evi_type == "table"]
+
+    def evidence(self, claims: Sequence[Claim]) -> Evidence:
+        rows = {row.id: row for row in self.files.rows}
+        needs = {claim.id: self._needs(rows[claim.id]) for claim in claims}
+        places = {p: self.files.locate(p) for need in needs.values() for p in need.values() if p}
+        found, why = self.files.store.fetch_all(dict(places.values()), self.files.release.advice)
+        paths = {record: found[name] for record, (name, _) in places.items() if name in found}
+        files, lacking = {}, []
+        for claim_id, need in needs.items():
+            have = {role: paths[path] for role, path in need.items() if path in paths}
+            if absent := [path or f"no {role}" for role, path in need.items() if role not in have]:
+                lacking.append(f"{claim_id}: {absent[0]}")
+            else:
+                files[claim_id] = have
+        texts = collect(
+            self._text,
+            (item for have in files.values() for item in have.items() if item[0] in _TEXT_ROLES),
+            "Files that cannot be read",
+            "Replace them, or delete them to have them downloaded again.",
+        )
+        complete = [
+            self._filled(c, rows[c.id], files[c.id], texts) for c in claims if c.id in files
+        ]
+        count = f"{len(lacking):,} of {len(claims):,} claims lack a file"
+        lacks = (
+            [f"{count} ({first_few(lacking, separator='; ')}). {why}".strip()] if lacking else []
+        )
+        return Evidence(complete, lacks)
+
+    def _needs(self, row: ReleaseRow) -> dict[str, str | None]:
+        """The record path of each file that the row's prompt is made from."""
+        setting = self._setting
+        needs: dict[str, str | None]
+        if setting.table == "source":
+            needs = {"evi_path_original": row.evi_path_original}
+        elif setting.table == "json":
+            name = PurePosixPath(row.evi_path or "").stem
+            needs = {"tables_json": f"tables_json/{self._split}/{name}.json" if name else None}
+        elif subtask_of(setting) == 2:
+            needs = {"evidence_id_1": row.evidence_id_1, "evidence_id_2": row.evidence_id_2}
+        else:
+            needs = {"evi_path": row.evi_path}
+        if setting.context == "by row" and row.use_context == "other sources":
+            needs["paper_path"] = row.paper_path
+        return needs
+
+    def _text(self, file: tuple[str, Path]) -> str:
+        role, path = file
+        if role == "paper_path":
+            return paper_text(path, self._options.context_chars)
+        return table_json(path) if role == "tables_json" else table_source(path)
+
+    def _filled(
+        self,
+        claim: Claim,
+        row: ReleaseRow,
+        files: Mapping[str, Path],
+        texts: Mapping[tuple[str, Path], str],
+    ) -> Claim:
+        text = {role: texts[role, path] for role, path in files.items() if role in _TEXT_ROLES}
+        mode = self._setting.context
+        sentences = mode == "always" or (mode == "by row" and row.use_context == "yes")
+        return replace(
+            claim,
+            images=tuple(path for role, path in files.items() if role not in _TEXT_ROLES),
+            table=text.get("evi_path_original") or text.get("tables_json", ""),
+            context=row.context if sentences else text.get("paper_path", ""),
+        )
+
+
+def _claim(row: Sample) -> Claim:
+    facets = {
+        "evidence": [row.evi_type],
+        "context": [row.use_context],
+        "domain": [row.domain or "unknown"],
+        "edit": [row.operation or "unknown"],
+    }
+    if not isinstance(row, ReleaseRow):
+        return Claim(row.id, row.label, row.paper_id or row.id, pair=row.pair, facets=facets)
+    paper = row.paper_id or PurePosixPath(row.paper_path or "").stem.partition("_")[2] or row.id
+    return Claim(row.id, row.label, paper, row.claim, row.caption, row.pair, facets)
+
+
+BENCHMARK = Benchmark(SETTINGS, SciClaimEvalReader)

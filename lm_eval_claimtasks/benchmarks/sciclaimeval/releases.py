@@ -1,0 +1,154 @@
+"""Which release of SciClaimEval a task reads, and its rows with their labels."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from lm_eval_claimtasks.benchmarks.sciclaimeval.records import ReleaseRow, Sample, parse_rows
+from lm_eval_claimtasks.benchmarks.sciclaimeval.results import (
+    LABELS,
+    RESULTS_FILE,
+    Results,
+    are_official,
+)
+from lm_eval_claimtasks.downloads import HubFile
+from lm_eval_claimtasks.errors import ClaimTasksError, refuse
+from lm_eval_claimtasks.files import read_bytes, read_json
+from lm_eval_claimtasks.options import Options, flag
+from lm_eval_claimtasks.store import Store
+
+
+@dataclass(frozen=True)
+class Release:
+    name: str
+    repository: str
+    revision: str
+    sizes: dict[int, int]
+    """Rows in each subtask. Subtask 2 has one for each pair."""
+    task1_checksum: str | None = None
+    advice: str = ""
+
+
+_VAL = "alabnii/sciclaimeval-shared-task"
+_TEST = "alabnii/sciclaimeval-shared-task-test"
+VAL_V1_1 = Release(
+    "v1.1",
+    _VAL,
+    "55ec80b427d9b4eaff8ed9b537a1ea6cb5d665d7",
+    {1: 727, 2: 338},
+    "cbf0db967f285875b7b283ed56f4fed93bf4627f84d8e7f3c39489bc56f289ab",
+)
+VAL_V1_0 = Release("v1.0", _VAL, "efb3807399acec43854fdf7741c1bcfe605a72b9", {1: 747, 2: 352})
+TEST = Release(
+    "v1.1",
+    _TEST,
+    "19c6e84aa1327f722db4d08c19b922257214780f",
+    {1: 906, 2: 432},
+    advice=f"The test input is gated: ask for access at https://huggingface.co/datasets/{_TEST}, "
+    "then run `hf auth login` or set HF_TOKEN. sciclaimeval_val needs no access.",
+)
+_MAIN_FOLDER, _V1_0_FOLDER = "sciclaimeval/data", "sciclaimeval/v1.0/data"
+
+
+class ReleaseFiles:
+    def __init__(self, options: Options, split: str, subtask: int) -> None:
+        self.store = Store(options.data_folder)
+        self._split, self._subtask = split, subtask
+        self._include_unlabelled = options.include_unlabelled
+        self.release, self._folder = self._choose(options)
+
+    def _choose(self, options: Options) -> tuple[Release, str]:
+        """The two val releases use the same file names for other pictures, so they never mix."""
+        if self._split == "test":
+            return TEST, _MAIN_FOLDER
+        main = self.store.root / _MAIN_FOLDER / "dev_task1_release.json"
+        rows = read_json(main) if main.exists() else None
+        if isinstance(rows, list) and len(rows) == VAL_V1_0.sizes[1]:
+            return VAL_V1_0, _MAIN_FOLDER
+        if options.val_version == VAL_V1_0.name:
+            return VAL_V1_0, _V1_0_FOLDER
+        return VAL_V1_1, _MAIN_FOLDER
+
+    def locate(self, record_path: str) -> tuple[str, HubFile]:
+        """A file's place in the data folder, and where it comes from."""
+        release = self.release
+        checksum = release.task1_checksum if record_path == "dev_task1_release.json" else None
+        remote = HubFile(release.repository, release.revision, f"data/{record_path}", checksum)
+        return f"{self._folder}/{record_path}", remote
+
+    @property
+    def _release_file(self) -> tuple[str, HubFile]:
+        return self.locate(f"{self._split}_task{self._subtask}_release.json")
+
+    @cached_property
+    def _path(self) -> Path:
+        return self.store.fetch(*self._release_file, self.release.advice)
+
+    @cached_property
+    def _input(self) -> list[ReleaseRow]:
+        return parse_rows(ReleaseRow, read_json(self._path), self._path, LABELS[self._subtask])
+
+    @cached_property
+    def results(self) -> Results:
+        return Results.read(self.store.fetch(*RESULTS_FILE))
+
+    def _input_has_labels(self) -> bool:
+        return any(row.label for row in self._input)
+
+    @cached_property
+    def rows(self) -> list[ReleaseRow]:
+        """The rows to evaluate."""
+        if self._split != "test":
+            refuse(
+                (row.id for row in self._input if not row.label),
+                f"{self._path} has rows without a label",
+                "Add their labels, or delete the file to have it downloaded again.",
+            )
+            return self._input
+        rows = self._with_published_values()
+        if self._include_unlabelled:
+            return rows
+        if labelled := [row for row in rows if row.label]:
+            return labelled
+        raise ClaimTasksError(
+            f"Neither {self._path} nor {self.results.path} has a label for any of its rows. "
+            f"To answer them for a submission: {flag('include_unlabelled')}"
+        )
+
+    def _with_published_values(self) -> list[ReleaseRow]:
+        if not self._input_has_labels():
+            fields = set(Sample.model_fields)
+        elif self._subtask == 1 and not any("pair" in row.model_fields_set for row in self._input):
+            fields = {"pair"} if self.store.find(*RESULTS_FILE) else set()
+        else:
+            fields = set()
+        samples = self.results.samples(self._subtask) if fields else []
+        given = {s.id: s.model_dump(include=fields, exclude_unset=True) for s in samples}
+        return [row.model_copy(update=given.get(row.id)) for row in self._input]
+
+    def gold(self) -> Sequence[Sample]:
+        """Every label of the split, without the gated input where the results file has them."""
+        if self._split != "test" or (self.has_input() and self._input_has_labels()):
+            return self.rows
+        if not (samples := self.results.samples(self._subtask)):
+            raise ClaimTasksError(f"{self.results.path} has no labels for subtask {self._subtask}.")
+        return samples
+
+    def has_input(self) -> bool:
+        return self.store.find(*self._release_file) is not None
+
+    def official_gold(self) -> Sequence[Sample] | None:
+        """The split's labelled rows, if they are those of the release."""
+        if self._split == "test" and not (self.has_input() and self._input_has_labels()):
+            recognised = are_official(self.results.samples(1))
+            return self.results.samples(self._subtask) if recognised else None
+        labelled = [row for row in self.rows if row.label]
+        if checksum := self._release_file[1].checksum:
+            recognised = hashlib.sha256(read_bytes(self._path)).hexdigest() == checksum
+        elif self._split == "test" and self._subtask == 1:
+            recognised = are_official(labelled)
+        else:
+            recognised = len(labelled) == self.release.sizes[self._subtask]
+        return labelled if recognised else None

@@ -1,0 +1,113 @@
+"""The vocabulary that the rest of the pack shares."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from pathlib import Path
+from typing import Any, Protocol
+
+from lm_eval_claimtasks.options import Options
+
+Doc = Mapping[str, Any]
+"""A claim as prompt hooks get it."""
+
+IMAGE = "<image>"
+"""Marks an image's place in a prompt."""
+
+
+class Meaning(Enum):
+    """What a phrase in a reply says, before a benchmark gives it a label."""
+
+    SUPPORT = auto()
+    REFUTE = auto()
+    NOT_ENOUGH_INFO = auto()
+    NOT_SUPPORT = auto()
+    NOT_REFUTE = auto()
+    FIRST = auto()
+    SECOND = auto()
+    UNCLEAR = auto()
+
+
+@dataclass(frozen=True)
+class Setting:
+    """One way to ask a benchmark's questions: what the model gets and what it may answer."""
+
+    answers: Mapping[Meaning, str]
+    images: int = 0
+    table: str | None = None
+    """Which kind of table text the prompt holds, if any."""
+    context: str | None = None
+    explained: bool = False
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(self.answers.values()))
+
+
+@dataclass(frozen=True, slots=True)
+class Claim:
+    id: str
+    label: str | None
+    cluster: str
+    """The chart or paper. Claims in one cluster are not independent."""
+    text: str = ""
+    caption: str = ""
+    pair: str | None = None
+    facets: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """What results can be sliced by."""
+    images: tuple[Path, ...] = ()
+    table: str = ""
+    context: str = ""
+    reference: tuple[tuple[str, str, str], ...] = ()
+    """The chart's gold triplets."""
+
+
+@dataclass(frozen=True)
+class Split:
+    claims: Sequence[Claim]
+    size: int
+    """How many claims a whole run evaluates."""
+    release: str | None
+    """The official release that the claims were recognised as, if any."""
+    notes: tuple[str, ...] = ()
+    """What a reader of the score must know, such as that the data is generated."""
+
+    def is_whole(self, evaluated: int) -> bool:
+        return self.release is not None and evaluated == self.size
+
+    def describe(self, evaluated: int) -> list[str]:
+        """What a score on this many of the claims must say of itself."""
+        if evaluated < self.size:
+            return [*self.notes, f"partial: {evaluated:,} of {self.size:,} claims"]
+        return [*self.notes] if self.release else [*self.notes, f"{evaluated:,} claims"]
+
+
+@dataclass(frozen=True)
+class Evidence:
+    claims: Sequence[Claim]
+    """Those that have all their files."""
+    lacks: Sequence[str] = ()
+    """For the others: what is missing, where it goes and how to get it."""
+    notes: tuple[str, ...] = ()
+    instead: tuple[str, ...] = ()
+    """Tasks that need none of what is missing."""
+
+
+class Reader(Protocol):
+    """One split of one benchmark in one setting."""
+
+    @property
+    def folder(self) -> Path: ...
+
+    def split(self) -> Split:
+        """The claims and labels, without touching an image."""
+
+    def evidence(self, claims: Sequence[Claim]) -> Evidence: ...
+
+
+@dataclass(frozen=True)
+class Benchmark:
+    settings: Mapping[str, Setting]
+    reader: Callable[[Options, Setting, str], Reader]
+    shot_splits: Mapping[str, str] = field(default_factory=dict)
+    """For each evaluated split, the one that its few-shot examples come from."""

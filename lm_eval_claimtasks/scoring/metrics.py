@@ -1,0 +1,141 @@
+"""Every metric, as a function of counts that add up over clusters.
+
+A resample of clusters is then one matrix product, and a point estimate is its special case.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from lm_eval_claimtasks.errors import ClaimTasksError
+from lm_eval_claimtasks.scoring.overlap import TRIPLET_METRICS
+from lm_eval_claimtasks.scoring.records import Record
+
+Floats = NDArray[np.float64]
+Mask = NDArray[np.bool_]
+
+_SLICES = {
+    "no_context": ("context", {"no"}),
+    "use_context": ("context", {"yes", "other sources"}),
+    "table": ("evidence", {"table"}),
+    "figure": ("evidence", {"figure"}),
+}
+_LABEL_METRICS = ("acc", "parse_rate", "macro_f1", "pair_acc", "f1_supported", "first_image_rate")
+_NAME = re.compile(f"({'|'.join((*_LABEL_METRICS, *TRIPLET_METRICS))})(?:_({'|'.join(_SLICES)}))?")
+
+
+@dataclass(frozen=True)
+class Statistic:
+    counts: Floats
+    """One row a cluster."""
+    of_totals: Callable[[Floats], Floats]
+    """The metric for each row of summed counts; NaN where it is undefined."""
+
+    @property
+    def value(self) -> float:
+        return float(self.of_totals(self.counts.sum(axis=0, keepdims=True))[0])
+
+    @property
+    def present(self) -> Mask:
+        """The clusters that the metric rests on."""
+        return np.asarray(self.counts.any(axis=1))
+
+
+def split_name(metric: str) -> tuple[str, str | None]:
+    """The metric and its slice."""
+    if match := _NAME.fullmatch(metric):
+        return match[1], match[2]
+    known = ", ".join((*_LABEL_METRICS, *TRIPLET_METRICS))
+    raise ClaimTasksError(f"Unknown metric {metric}. The metrics: {known}.")
+
+
+class Tally:
+    """The records of one run. The first label is the supporting one, or the first image."""
+
+    def __init__(self, records: Sequence[Record], labels: Sequence[str]) -> None:
+        # Sorted, so that neither the order of documents nor their split over ranks moves a figure.
+        self.records = sorted(records, key=lambda record: record.claim.id)
+        self._labels = len(labels)
+        code: dict[str | None, int] = {label: index for index, label in enumerate(labels)}
+        self._gold = np.array([code.get(r.claim.label, -1) for r in self.records])
+        self._predicted = np.array([code.get(r.prediction, -1) for r in self.records])
+        self._correct = (self._gold >= 0) & (self._gold == self._predicted)
+        names = np.array([record.claim.cluster for record in self.records])
+        self._cluster = np.unique(names, return_inverse=True)[1]
+
+    def statistic(self, metric: str) -> Statistic:
+        name, part = split_name(metric)
+        rows = self._slice(part)
+        labelled, answered = rows & (self._gold >= 0), rows & (self._predicted >= 0)
+        match name:
+            case "acc":
+                return self._ratio(labelled & self._correct, labelled)
+            case "parse_rate":
+                return self._ratio(answered, rows)
+            case "first_image_rate":
+                return self._ratio(rows & (self._predicted == 0), answered)
+            case "macro_f1":
+                return self._f1(labelled, range(self._labels))
+            case "f1_supported":
+                return self._f1(labelled, [0])
+            case "pair_acc":
+                counted = (self._partner >= 0) & labelled & labelled[self._partner]
+                return self._ratio(counted & self._correct & self._correct[self._partner], counted)
+            case "bertscore_all_pairs":
+                total, count = (self._overlap(f"bertscore_pair_{k}") for k in ("sum", "count"))
+                return self._ratio(total * rows, count * rows)
+            case _:
+                return self._ratio(self._overlap(name) * rows, rows)
+
+    def _slice(self, part: str | None) -> Mask:
+        if part is None:
+            return np.ones(len(self.records), dtype=bool)
+        facet, values = _SLICES[part]
+        return np.array(
+            [not values.isdisjoint(r.claim.facets.get(facet, ())) for r in self.records]
+        )
+
+    @cached_property
+    def _partner(self) -> NDArray[np.int64]:
+        """For the first half of each complete pair, where its second half is; else -1."""
+        halves = defaultdict(list)
+        for index, record in enumerate(self.records):
+            if record.claim.pair is not None:
+                halves[record.claim.pair].append(index)
+        partner = np.full(len(self.records), -1)
+        for first, *others in halves.values():
+            if len(others) == 1:
+                partner[first] = others[0]
+        return partner
+
+    def _overlap(self, key: str) -> Floats:
+        return np.array([record.overlap[key] for record in self.records], dtype=float)
+
+    def _by_cluster(self, columns: Sequence[ArrayLike]) -> Floats:
+        return np.stack([np.bincount(self._cluster, weights=column) for column in columns], axis=1)
+
+    def _ratio(self, numerator: ArrayLike, denominator: ArrayLike) -> Statistic:
+        return Statistic(self._by_cluster([numerator, denominator]), _quotient)
+
+    def _f1(self, rows: Mask, classes: Sequence[int]) -> Statistic:
+        columns: list[ArrayLike] = []
+        for label in classes:
+            gold, predicted = rows & (self._gold == label), rows & (self._predicted == label)
+            columns += [2.0 * (gold & predicted), 1.0 * gold + predicted]
+        return Statistic(self._by_cluster(columns), _mean_f1)
+
+
+def _quotient(totals: Floats) -> Floats:
+    return totals[:, 0] / np.where(totals[:, 1] > 0, totals[:, 1], np.nan)
+
+
+def _mean_f1(totals: Floats) -> Floats:
+    """A class that never occurs scores 0, as with scikit-learn's `zero_division=0`."""
+    hits, occurrences = totals[:, 0::2], totals[:, 1::2]
+    f1 = (hits / np.maximum(occurrences, 1)).mean(axis=1)
+    return np.where(occurrences.any(axis=1), f1, np.nan)

@@ -1,0 +1,117 @@
+"""CSV files as spreadsheets save and open them."""
+
+import csv
+import io
+import re
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+from lm_eval_claimtasks.errors import ClaimTasksError, refuse
+from lm_eval_claimtasks.files import MAX_FILE_BYTES, read_text, write_atomically
+
+_HEADER_WITHIN_LINES = 30
+_FORMULA = re.compile(r"\s*[=+\-@]")
+
+
+@dataclass
+class Sheet:
+    path: Path
+    delimiter: str
+    lines: list[list[str]]
+    header: int
+
+    @classmethod
+    def read(cls, path: Path, required: Collection[str]) -> "Sheet":
+        """The header is the first row that has the required columns, whatever its delimiter."""
+        text = read_text(path)
+        csv.field_size_limit(MAX_FILE_BYTES)
+        absent = set(required)
+        for delimiter in ",;\t|":
+            top = islice(csv.reader(_stream(text), delimiter=delimiter), _HEADER_WITHIN_LINES)
+            for index, cells in enumerate(top):
+                absent = min(absent, set(required) - set(map(_column, cells)), key=len)
+                if not absent:
+                    return cls(path, delimiter, _parse(path, text, delimiter), index)
+        raise ClaimTasksError(f"{path}: the header row lacks {', '.join(sorted(absent))}.")
+
+    @property
+    def columns(self) -> list[str]:
+        return [_column(cell) for cell in self.lines[self.header]]
+
+    def rows(self) -> list[tuple[int, dict[str, str]]]:
+        """Each row that is not blank, with the number that a spreadsheet shows for it."""
+        columns = self.columns
+        named = [name for name in columns if name]
+        refuse(
+            (name for name in named if named.count(name) > 1),
+            f"{self.path} has columns with the same name",
+            "Keep one of each.",
+        )
+        width = columns.index(named[-1]) + 1
+        rows, faults = [], []
+        for number, line in enumerate(self.lines[self.header + 1 :], self.header + 2):
+            cells = [cell.strip() for cell in line]
+            if not any(cells):
+                continue
+            if len(cells) < width or any(cells[len(columns) :]):
+                faults.append(f"row {number}: {len(cells)} cells under a header of {width}")
+            rows.append((number, dict(zip(columns, cells, strict=False))))
+        refuse(
+            faults,
+            f"{self.path} has broken rows",
+            "The file may be cut off, or a cell may need quotes. Mend it or get it again.",
+        )
+        return rows
+
+    def append(self, record: Mapping[str, str]) -> None:
+        """Save the file with one more row. Every cell that it had stays as it was."""
+        for name in record:
+            if name not in self.columns:
+                width = len(self.columns)
+                for index, line in enumerate(self.lines[self.header :]):
+                    line += [""] * (width - len(line))
+                    line.insert(width, "" if index else name)
+        self.lines.append([as_text(record.get(name, "")) for name in self.columns])
+        write_atomically(self.path, "\ufeff" + _format(self.lines, self.delimiter))
+
+
+def as_text(cell: str) -> str:
+    """Keep a spreadsheet from running the cell as a formula."""
+    return f"'{cell}" if _FORMULA.match(cell) else cell
+
+
+def from_text(cell: str) -> str:
+    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell, 1) else cell
+
+
+def to_csv(rows: Iterable[Sequence[object]]) -> str:
+    return _format(([as_text(c) if isinstance(c, str) else c for c in row] for row in rows), ",")
+
+
+def _format(rows: Iterable[Sequence[object]], delimiter: str) -> str:
+    out = io.StringIO()
+    csv.writer(out, delimiter=delimiter, lineterminator="\n").writerows(rows)
+    return out.getvalue()
+
+
+def _stream(text: str) -> io.StringIO:
+    return io.StringIO(text, newline=None)  # Any line ending, inside cells too, becomes "\n".
+
+
+def _parse(path: Path, text: str, delimiter: str) -> list[list[str]]:
+    lines: list[list[str]] = []
+    try:
+        lines.extend(
+            csv.reader(_stream(text), delimiter=delimiter, strict=True, skipinitialspace=True)
+        )
+    except csv.Error as error:
+        raise ClaimTasksError(
+            f"{path}, row {len(lines) + 1}: {error}. The file is cut off or has a stray quote."
+        ) from None
+    return lines
+
+
+def _column(cell: str) -> str:
+    return "_".join(re.findall(r"[^\W_]+", cell.lower()))

@@ -1,0 +1,4 @@
+include:
+  - ../climateviz/climateviz_ctt.yaml
+  - _template_yaml
+task: claimsynth_ctt

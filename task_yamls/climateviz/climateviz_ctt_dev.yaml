@@ -1,0 +1,4 @@
+include: climateviz_ctt.yaml
+task: climateviz_ctt_dev
+tag: []
+test_split: dev

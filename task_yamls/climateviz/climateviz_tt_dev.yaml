@@ -1,0 +1,3 @@
+include: climateviz_tt.yaml
+task: climateviz_tt_dev
+test_split: dev

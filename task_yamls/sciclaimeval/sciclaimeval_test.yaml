@@ -1,0 +1,5 @@
+include: _template_yaml
+task: sciclaimeval_test
+dataset_name: main
+test_split: test
+tag: sciclaimeval

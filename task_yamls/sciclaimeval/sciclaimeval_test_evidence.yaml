@@ -1,0 +1,9 @@
+include: _template_yaml
+task: sciclaimeval_test_evidence
+dataset_name: evidence
+test_split: test
+doc_to_text: !function lm_eval_claimtasks.benchmarks.sciclaimeval.prompts.two_images
+metric_list:
+  - metric: acc
+  - metric: parse_rate
+  - metric: first_image_rate

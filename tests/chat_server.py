@@ -1,0 +1,108 @@
+"""An OpenAI-style chat server on loopback that records what it is sent."""
+
+import base64
+import hashlib
+import json
+import threading
+from dataclasses import dataclass
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+
+@dataclass
+class Seen:
+    """One request, with `<img>` in the text where each image stood."""
+
+    turns: list
+    images: list
+    settings: dict
+
+    @property
+    def text(self):
+        return "\n".join(text for _, text in self.turns)
+
+    @property
+    def claim(self):
+        return self.text.rpartition("Claim: ")[2]
+
+
+@dataclass
+class Raw:
+    """A response other than a plain reply."""
+
+    body: object
+    status: int = 200
+    headers: tuple = ()
+
+
+def completion(content, finish_reason="stop"):
+    message = {"role": "assistant", "content": content}
+    return Raw({"choices": [{"index": 0, "message": message, "finish_reason": finish_reason}]})
+
+
+def digest(content):
+    return hashlib.sha256(content).hexdigest()
+
+
+class Loopback:
+    """Serves `handle(handler)` until closed."""
+
+    def __init__(self):
+        outer = self
+
+        class Handler(BaseHTTPRequestHandler):
+            def do_GET(self):
+                status, headers, body = outer.handle(self)
+                self.send_response(status)
+                for name, value in {"Content-Length": len(body), **dict(headers)}.items():
+                    self.send_header(name, str(value))
+                self.end_headers()
+                if self.command != "HEAD":
+                    self.wfile.write(body)
+
+            do_POST = do_HEAD = do_GET
+
+            def log_message(self, *_):
+                pass
+
+        class Server(ThreadingHTTPServer):
+            request_queue_size = 128
+
+            def handle_error(self, *_):  # Tests cut connections on purpose.
+                pass
+
+        self._server = Server(("127.0.0.1", 0), Handler)
+        self.url = f"http://127.0.0.1:{self._server.server_port}"
+        threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self._server.shutdown()
+        self._server.server_close()
+
+
+class ChatServer(Loopback):
+    def __init__(self, answer=lambda seen: "support", keep=digest):
+        """`keep` turns an image's bytes into what is recorded of it."""
+        self.answer, self.keep, self.seen = answer, keep, []
+        super().__init__()
+
+    def model_args(self, **more):
+        given = {"model": "mock", "base_url": f"{self.url}/v1/chat/completions", **more}
+        return ",".join(f"{name}={value}" for name, value in given.items())
+
+    def handle(self, handler):
+        payload = json.loads(handler.rfile.read(int(handler.headers["Content-Length"])))
+        seen = Seen([], [], payload)
+        for message in payload.pop("messages"):
+            content = message["content"]
+            parts = [{"text": content}] if isinstance(content, str) else content
+            seen.turns.append((message["role"], "".join(p.get("text", "<img>") for p in parts)))
+            urls = [part["image_url"]["url"] for part in parts if "image_url" in part]
+            seen.images += [self.keep(base64.b64decode(url.partition(",")[2])) for url in urls]
+        self.seen.append(seen)
+        reply = self.answer(seen)
+        raw = reply if isinstance(reply, Raw) else completion(reply)
+        headers = [("Content-Type", "application/json"), *raw.headers]
+        return raw.status, headers, json.dumps(raw.body).encode()
