@@ -102,7 +102,20 @@ class Reader(Protocol):
     def split(self) -> Split:
         """The claims and labels, without touching an image."""
 
-    def evidence(self, claims: Sequence[Claim]) -> Evidence: ...
+    def evidence(self, claims: Sequence[Claim]) -> Evidence:
+        """The claims with all that their prompts and their scoring need."""
+
+    def references(self, claims: Sequence[Claim]) -> Evidence:
+        """The claims with all that their scoring needs."""
+
+
+@dataclass(frozen=True)
+class Figure:
+    """A score to read a run's against."""
+
+    name: str
+    metric: str
+    value: float
 
 
 @dataclass(frozen=True)
@@ -111,3 +124,4 @@ class Benchmark:
     reader: Callable[[Options, Setting, str], Reader]
     shot_splits: Mapping[str, str] = field(default_factory=dict)
     """For each evaluated split, the one that its few-shot examples come from."""
+    published: Callable[[Setting, str], Sequence[Figure]] = lambda _setting, _split: ()

@@ -6,13 +6,14 @@ import os
 import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
 from lm_eval_claimtasks.errors import ClaimTasksError, collect
-from lm_eval_claimtasks.files import read_bytes
+from lm_eval_claimtasks.files import read_bytes, version
 
 MAX_IMAGE_BYTES = 128 * 2**20
 MAX_IMAGE_PIXELS = 80_000_000
@@ -92,12 +93,17 @@ class Picture:
 def check_pictures(paths: Iterable[Path], max_side: int | None = None) -> dict[Path, Picture]:
     with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
         return collect(
-            lambda path: Picture.check(path, max_side),
+            lambda path: _checked(path, max_side, version(path)),
             paths,
             "Images that cannot be used",
             "Replace them. A public file is downloaded again once you delete it.",
             threads=min(8, os.cpu_count() or 1),
         )
+
+
+@cache  # Every task of a run checks the same files.
+def _checked(path: Path, max_side: int | None, _version: object) -> Picture:
+    return Picture.check(path, max_side)
 
 
 def _verified_size(content: bytes) -> tuple[int, int]:

@@ -59,6 +59,10 @@ class TaskSpec:
         return setting if self._triplet_metrics else replace(setting, explained=False)
 
     @property
+    def primary_metric(self) -> str:
+        return "pair_acc" if "pair_acc" in self.metrics else "acc"
+
+    @property
     def _triplet_metrics(self) -> list[str]:
         return [metric for metric in self.metrics if metric in TRIPLET_METRICS]
 

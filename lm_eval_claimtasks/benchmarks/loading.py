@@ -14,6 +14,9 @@ from lm_eval_claimtasks.files import fingerprint
 from lm_eval_claimtasks.images import Picture, check_pictures
 from lm_eval_claimtasks.options import Options, flag
 
+OUTPUT_FORMAT = 1
+"""Raised whenever what a run writes about its documents or its task changes shape."""
+
 
 @dataclass(frozen=True)
 class Loaded:

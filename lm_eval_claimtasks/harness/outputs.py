@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from lm_eval_claimtasks.benchmarks.loading import OUTPUT_FORMAT
 from lm_eval_claimtasks.errors import log
 from lm_eval_claimtasks.files import fingerprint
 from lm_eval_claimtasks.harness.aggregation import STDERR
@@ -12,7 +13,6 @@ from lm_eval_claimtasks.scoring.labels import ends_mid_sentence
 from lm_eval_claimtasks.scoring.records import Record
 from lm_eval_claimtasks.scoring.thinking import stops_while_thinking
 
-OUTPUT_FORMAT = 1
 LOW_PARSE_RATE = 0.9
 
 
@@ -42,6 +42,10 @@ def finish_results(
         results["configs"][name]["metadata"]["claimtasks"] = {
             "format": OUTPUT_FORMAT,
             "model": backend.model_name,
+            "benchmark": task.spec.benchmark_name,
+            "setting": task.spec.setting_name,
+            "split": task.spec.split,
+            "metrics": task.spec.metrics,
             "official": split.is_whole(labelled) and not caveats,
             "release": split.release,
             "notes": notes,

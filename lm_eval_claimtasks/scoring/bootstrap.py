@@ -54,33 +54,36 @@ def estimate(tally: Tally, metrics: Iterable[str]) -> dict[str, Estimate]:
 def paired_differences(
     first: Tally, second: Tally, metrics: Iterable[str]
 ) -> dict[str, Difference]:
-    """Second minus first, for two runs on the same claims.
-
-    The interval is from the bootstrap. The p-value is from swapping the two runs' answers
-    cluster by cluster, which is valid however few the clusters are.
-    """
+    """Second minus first, for two runs on the same claims."""
     pairs = {metric: (first.statistic(metric), second.statistic(metric)) for metric in metrics}
     both = [np.hstack([a.counts, b.counts]) for a, b in pairs.values()]
     resampled = _weighted_totals(both, _with_replacement)
-    swapped = _weighted_totals([b.counts - a.counts for a, b in pairs.values()], _coin_flips)
-    return {
-        metric: _difference(*pairs[metric], totals, moved)
-        for metric, totals, moved in zip(pairs, resampled, swapped, strict=True)
-    }
+    differences = {}
+    for metric, totals, p in zip(pairs, resampled, p_values([*pairs.values()]), strict=True):
+        a, b = pairs[metric]
+        totals_a, totals_b = np.hsplit(totals, 2)
+        gaps = b.of_totals(totals_b) - a.of_totals(totals_a)
+        gap = _summarise(b.value - a.value, gaps, (a.present | b.present).sum())
+        low, high = gap.interval(floor=-1.0) or (None, None)
+        differences[metric] = Difference(gap.value, low, high, None if gap.value is None else p)
+    return differences
 
 
-def _difference(a: Statistic, b: Statistic, totals: Floats, moved: Floats) -> Difference:
-    totals_a, totals_b = np.hsplit(totals, 2)
-    gaps = b.of_totals(totals_b) - a.of_totals(totals_a)
-    gap = _summarise(b.value - a.value, gaps, (a.present | b.present).sum())
-    if gap.value is None:
-        return Difference(None, None, None, None)
-    by_chance = b.of_totals(b.counts.sum(axis=0) - moved) - a.of_totals(
-        a.counts.sum(axis=0) + moved
-    )
-    as_large = np.count_nonzero(~(np.abs(by_chance) < abs(gap.value) - _TIE))
-    low, high = gap.interval(floor=-1.0) or (None, None)
-    return Difference(gap.value, low, high, (int(as_large) + 1) / (RESAMPLES + 1))
+def p_values(pairs: Sequence[tuple[Statistic, Statistic]]) -> list[float]:
+    """Two-sided, from swapping two runs' answers cluster by cluster.
+
+    Unlike a bootstrap test, this keeps its level however few the clusters are.
+    """
+    statistics = {id(each): each for pair in pairs for each in pair}
+    totals = _weighted_totals([each.counts for each in statistics.values()], _coin_flips)
+    swapped = dict(zip(statistics, totals, strict=True))
+    found = []
+    for a, b in pairs:
+        moved = swapped[id(b)] - swapped[id(a)]
+        by_chance = b.of_totals(b.total - moved) - a.of_totals(a.total + moved)
+        smaller = np.count_nonzero(np.abs(by_chance) < abs(b.value - a.value) - _TIE)
+        found.append((RESAMPLES - int(smaller) + 1) / (RESAMPLES + 1))
+    return found
 
 
 def _summarise(value: float, resampled: Floats, clusters: int) -> Estimate:

@@ -36,9 +36,13 @@ class Statistic:
     of_totals: Callable[[Floats], Floats]
     """The metric for each row of summed counts; NaN where it is undefined."""
 
-    @property
+    @cached_property
+    def total(self) -> Floats:
+        return np.asarray(self.counts.sum(axis=0, keepdims=True))
+
+    @cached_property
     def value(self) -> float:
-        return float(self.of_totals(self.counts.sum(axis=0, keepdims=True))[0])
+        return float(self.of_totals(self.total)[0])
 
     @property
     def present(self) -> Mask:
@@ -52,6 +56,14 @@ def split_name(metric: str) -> tuple[str, str | None]:
         return match[1], match[2]
     known = ", ".join((*_LABEL_METRICS, *TRIPLET_METRICS))
     raise ClaimTasksError(f"Unknown metric {metric}. The metrics: {known}.")
+
+
+def overlap_keys(metric: str) -> tuple[str, ...]:
+    """The per-claim triplet scores that a metric is made from."""
+    name, _ = split_name(metric)
+    if name == "bertscore_all_pairs":
+        return "bertscore_pair_sum", "bertscore_pair_count"
+    return (name,) if name in TRIPLET_METRICS else ()
 
 
 class Tally:
@@ -87,7 +99,7 @@ class Tally:
                 counted = (self._partner >= 0) & labelled & labelled[self._partner]
                 return self._ratio(counted & self._correct & self._correct[self._partner], counted)
             case "bertscore_all_pairs":
-                total, count = (self._overlap(f"bertscore_pair_{k}") for k in ("sum", "count"))
+                total, count = (self._overlap(key) for key in overlap_keys(name))
                 return self._ratio(total * rows, count * rows)
             case _:
                 return self._ratio(self._overlap(name) * rows, rows)

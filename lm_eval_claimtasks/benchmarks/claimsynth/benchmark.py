@@ -35,6 +35,9 @@ class ClaimSynthReader:
             return replace(self._reader.split(), release=f"claimsynth v{VERSION}", notes=())
         return replace(self._reader.split(), notes=(f"custom: seed {seed}, {charts} charts",))
 
+    def references(self, claims: Sequence[Claim]) -> Evidence:
+        return self._reader.references(claims)
+
     def evidence(self, claims: Sequence[Claim]) -> Evidence:
         return self._reader.evidence(claims)
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from lm_eval_claimtasks.benchmarks.climateviz.graphs import Graph
 from lm_eval_claimtasks.benchmarks.climateviz.library import OFFICIAL, Library
+from lm_eval_claimtasks.benchmarks.climateviz.published import published
 from lm_eval_claimtasks.benchmarks.climateviz.rows import REVISION, Chart
 from lm_eval_claimtasks.claims import Benchmark, Claim, Evidence, Meaning, Setting, Split
 from lm_eval_claimtasks.errors import collect, first_few
@@ -38,9 +39,15 @@ class ClimateVizReader:
         return Split(claims, OFFICIAL.get(self._split, (0,))[0], None, ("custom data",))
 
     def evidence(self, claims: Sequence[Claim]) -> Evidence:
-        library, setting = self._library, self._setting
+        return self._complete(claims, self._setting)
+
+    def references(self, claims: Sequence[Claim]) -> Evidence:
+        return self._complete(claims, replace(self._setting, images=0, table=None))
+
+    def _complete(self, claims: Sequence[Claim], setting: Setting) -> Evidence:
+        library = self._library
         charts = {row.chart.key: row.chart for row in library.rows(self._split)}
-        needs = self._needs()
+        needs = self._needs(setting)
         lacks = []
         for what, (present, cure) in needs.items():
             if absent := [c for c in claims if charts[c.cluster] not in present]:
@@ -76,8 +83,8 @@ class ClimateVizReader:
         ending = "" if self._split == "test" else f"_{self._split}"
         return tuple(f"climateviz_{name}{ending}" for name in ready if ready[name])
 
-    def _needs(self) -> dict[str, tuple[Container[Chart], str]]:
-        library, setting = self._library, self._setting
+    def _needs(self, setting: Setting) -> dict[str, tuple[Container[Chart], str]]:
+        library = self._library
         needs: dict[str, tuple[Container[Chart], str]] = {}
         if setting.images:
             needs["chart"] = (
@@ -106,4 +113,4 @@ class ClimateVizReader:
         )
 
 
-BENCHMARK = Benchmark(SETTINGS, ClimateVizReader, shot_splits={"test": "dev", "dev": "test"})
+BENCHMARK = Benchmark(SETTINGS, ClimateVizReader, {"test": "dev", "dev": "test"}, published)

@@ -4,7 +4,15 @@ from functools import cached_property
 from pathlib import Path
 
 from lm_eval_claimtasks.benchmarks.climateviz.naming import IMAGE_SUFFIXES, ChartNames, list_files
-from lm_eval_claimtasks.benchmarks.climateviz.rows import SPLITS, Chart, Row, read_rows, split_file
+from lm_eval_claimtasks.benchmarks.climateviz.rows import (
+    REASONING_FILE,
+    SPLITS,
+    Chart,
+    Row,
+    public_file,
+    read_rows,
+    split_file,
+)
 from lm_eval_claimtasks.benchmarks.climateviz.tables import open_tables, read_tables
 from lm_eval_claimtasks.files import fingerprint
 from lm_eval_claimtasks.store import Store
@@ -63,6 +71,16 @@ class Library:
     @cached_property
     def _image_files(self) -> list[Path]:
         return list(list_files(self.charts_folder, IMAGE_SUFFIXES))
+
+    def reasoning_types(self) -> dict[str, list[str]]:
+        """By claim id, for the test claims that have them. Empty if the file cannot be had."""
+        path = self.store.try_fetch(*public_file(REASONING_FILE))
+        return {
+            row.claim.id: [
+                name for n in row.cells["reasoning_types"].split(",") if (name := n.strip())
+            ]
+            for row in (read_rows(path, ["reasoning_types"]) if path else ())
+        }
 
     def evaluated_charts(self) -> list[Chart]:
         """The charts of the splits that tasks evaluate, test first."""

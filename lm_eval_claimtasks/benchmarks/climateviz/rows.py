@@ -11,7 +11,7 @@ from pathlib import Path
 from lm_eval_claimtasks.claims import Claim
 from lm_eval_claimtasks.downloads import GitHubFile
 from lm_eval_claimtasks.errors import ClaimTasksError, refuse
-from lm_eval_claimtasks.files import fingerprint
+from lm_eval_claimtasks.files import fingerprint, version
 from lm_eval_claimtasks.sheets import Sheet
 
 REVISION = "f495be2a6beca0d22472d78eaf3ec401acd0b5b4"
@@ -82,11 +82,7 @@ def chart_id(cell: str) -> str:
 
 
 def read_rows(path: Path, extra_columns: Collection[str] = ()) -> list[Row]:
-    try:
-        status = path.stat()
-    except OSError as error:
-        raise ClaimTasksError(f"{path}: {error.strerror}") from None
-    return _read_rows(path, tuple(extra_columns), (status.st_ctime_ns, status.st_size))
+    return _read_rows(path, tuple(extra_columns), version(path))
 
 
 @lru_cache(maxsize=4)  # Every task of a run reads the same files.

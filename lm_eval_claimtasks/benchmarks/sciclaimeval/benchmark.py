@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from typing import TypeVar
 
+from lm_eval_claimtasks.benchmarks.sciclaimeval.published import published
 from lm_eval_claimtasks.benchmarks.sciclaimeval.records import CHOICES, ReleaseRow, Sample
 from lm_eval_claimtasks.benchmarks.sciclaimeval.releases import VAL_V1_0, ReleaseFiles
 from lm_eval_claimtasks.benchmarks.sciclaimeval.texts import paper_text, table_json, table_source
@@ -66,6 +67,9 @@ class SciClaimEvalReader:
 
     def _in_setting(self, rows: Sequence[AnySample]) -> list[AnySample]:
         return [row for row in rows if not self._setting.table or row.evi_type == "table"]
+
+    def references(self, claims: Sequence[Claim]) -> Evidence:
+        return Evidence(claims)
 
     def evidence(self, claims: Sequence[Claim]) -> Evidence:
         rows = {row.id: row for row in self.files.rows}
@@ -149,4 +153,4 @@ def _claim(row: Sample) -> Claim:
     return Claim(row.id, row.label, paper, row.claim, row.caption, row.pair, facets)
 
 
-BENCHMARK = Benchmark(SETTINGS, SciClaimEvalReader)
+BENCHMARK = Benchmark(SETTINGS, SciClaimEvalReader, published=published)

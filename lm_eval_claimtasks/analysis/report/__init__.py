@@ -1,0 +1,1 @@
+"""`claimtasks report`: one offline HTML page about any number of runs."""
