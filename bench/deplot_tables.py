@@ -55,13 +55,13 @@ def main() -> None:
         start = time.perf_counter()
         tables[way] = run(pictures, arguments.model, arguments.max_tokens)
         seconds[way] = time.perf_counter() - start
+        print(f"{way}: {seconds[way]:.1f} s", flush=True)
     ours, our_seconds = tables.pop("claimtasks"), seconds["claimtasks"]
-    print(f"{'claimtasks':27}{our_seconds:8.1f} s, {sum(cut for _, cut in ours)} tables cut off")
+    print(f"{sum(cut for _, cut in ours)} tables were cut off")
     for way, theirs in tables.items():
         equal = sum(one == other for one, other in zip(ours, theirs, strict=True))
         print(
-            f"{way:27}{seconds[way]:8.1f} s, {seconds[way] / our_seconds:.1f}x as long, "
-            f"{equal} of {len(ours)} tables equal"
+            f"{way}: {seconds[way] / our_seconds:.1f}x as long, {equal} of {len(ours)} tables equal"
         )
     sys.exit(any(theirs != ours for theirs in tables.values()))
 

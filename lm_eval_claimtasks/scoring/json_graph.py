@@ -18,8 +18,11 @@ FACT_LIST_KEYS = ("facts", "triplets", "triples")
 MAX_FACTS = 1_000
 MAX_FACT_CHARS = 4_000
 MAX_DEPTH = 16
-# json-repair takes more than linear time, so a reply's share of it is bounded too.
-MAX_REPAIRED_CHARS = 100_000
+# json-repair takes more than linear time, most of all on open brackets. These bound what it gets
+# from one fact, and from one reply.
+MAX_REPAIR_CHARS = 1_500
+MAX_REPAIR_BRACKETS = 16
+REPAIR_BUDGET_CHARS = 50_000
 
 _OPENER = re.compile(r"(?P<bracket>[{\[])")
 # A quote opens a string only where JSON could have one, which keeps apostrophes out of it.
@@ -124,7 +127,7 @@ def _close(stack: deque[_Container], opener: str) -> _Container | None:
 
 class _Parser:
     def __init__(self) -> None:
-        self._repair_budget = MAX_REPAIRED_CHARS
+        self._repair_budget = REPAIR_BUDGET_CHARS
 
     def parse(self, text: str) -> object:
         """A value that can be saved as strict JSON in UTF-8; None if `text` gives none."""
@@ -140,6 +143,8 @@ class _Parser:
         try:
             return json.loads(text, strict=False)
         except ValueError:
+            if len(text) > MAX_REPAIR_CHARS or sum(map(text.count, "{[(")) > MAX_REPAIR_BRACKETS:
+                return None
             self._repair_budget -= len(text)
             if self._repair_budget < 0:
                 return None

@@ -121,6 +121,11 @@ def test_the_graph_keeps_its_heading_and_every_field():
     assert reply_graph('{"triplets": []}') == {"facts": []}
 
 
+def test_a_fact_too_broken_to_repair_costs_only_itself():
+    for junk in ("(" * 17, "x" * 1_500):
+        assert reply_triplets(f'[{SEA}, {SEA[:-1]}, "unit": "{junk}",}}, {ICE}]') == BOTH
+
+
 def test_repeats_are_kept_up_to_the_limit():
     assert reply_triplets(SEA * 3) == BOTH[:1] * 3
     for fact in (SEA, "(a, b, c)\n"):
@@ -191,4 +196,4 @@ def test_a_megabyte_of_noise_neither_hides_the_graph_nor_swamps_json_repair(unit
     sizes = []
     monkeypatch.setattr(json_graph.json_repair, "loads", lambda text, **_: sizes.append(len(text)))
     assert reply_triplets(GRAPH + "{" + unit * (2**20 // len(unit))) == BOTH
-    assert sum(sizes) <= json_graph.MAX_REPAIRED_CHARS
+    assert sum(sizes) <= json_graph.REPAIR_BUDGET_CHARS
