@@ -10,7 +10,7 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
-from PIL import ExifTags, Image, ImageOps
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from lm_eval_claimtasks.errors import ClaimTasksError, collect
 from lm_eval_claimtasks.files import read_bytes, version
@@ -37,7 +37,7 @@ class Picture:
         content = read_bytes(path, MAX_IMAGE_BYTES)
         try:
             width, height = _verified_size(content)
-        except Image.UnidentifiedImageError:
+        except UnidentifiedImageError:
             raise ClaimTasksError(f"{path}: not an image") from None
         except Image.DecompressionBombError:
             raise ClaimTasksError(f"{path}: over the {MAX_IMAGE_PIXELS:,} pixel limit") from None

@@ -21,6 +21,7 @@ from lm_eval_claimtasks.scoring.records import Record
 
 _TOKENS = r"[A-Za-z]+|\d+|\.\d+"
 _CUES_A_LABEL = 8
+_NO_WEIGHT = 1e-3
 
 
 class BlindClassifier:
@@ -50,7 +51,7 @@ class BlindClassifier:
         words, weights = self._words.get_feature_names_out(), self._model.coef_
         rows: Any = weights if len(weights) > 1 else [-weights[0], weights[0]]
         return {
-            str(label): [str(word) for word in words[(-row).argsort()[:_CUES_A_LABEL]]]
+            str(label): [words[i] for i in (-row).argsort()[:_CUES_A_LABEL] if row[i] > _NO_WEIGHT]
             for label, row in zip(self._model.classes_, rows, strict=True)
         }
 

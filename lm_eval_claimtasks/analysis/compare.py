@@ -68,7 +68,7 @@ def compare(first: Path, second: Path, tasks: Sequence[str] = ()) -> list[Compar
     b = read_one(second, tasks[-1] if tasks else None)
     pairs = [(a[task], b[task]) for task in a if task in b]
     if not pairs and len(a) == len(b) == 1:
-        pairs = [(*a.values(), *b.values())]
+        pairs = list(zip(a.values(), b.values(), strict=True))
     if not pairs:
         raise ClaimTasksError(
             f"The runs share no task: one has {', '.join(a)}, the other {', '.join(b)}. "

@@ -101,8 +101,10 @@ def board_table(board: "Board") -> Table:
 def boards_csv(boards: Sequence["Board"]) -> str:
     header = ["task", "metric", "claims", "official", "rank", "run", "value", "low", "high"]
     rows = [
-        [b.task, b.metric, b.claims, b.official, r.rank, r.name, r.value, r.low, r.high]
-        + ["; ".join(r.not_apart_from), _notes(r)]
+        [
+            *(b.task, b.metric, b.claims, b.official, r.rank, r.name, r.value, r.low, r.high),
+            *("; ".join(r.not_apart_from), _notes(r)),
+        ]
         for b in boards
         for r in b.runs
     ]
@@ -117,7 +119,7 @@ def audit_table(audits: Mapping[str, "Audit"]) -> Table:
         for name, a in audits.items()
     ]
     cues = [
-        f"Strongest cues for {label} in {name}: {', '.join(map(repr, words))}"
+        f"Strongest cues for {label} in {name}: {', '.join(map(repr, words)) or 'none'}"
         for name, audit in audits.items()
         for label, words in audit.cues.items()
     ]

@@ -106,8 +106,8 @@ def _board(task: str, metric: str, official: bool, entries: list[Entry]) -> Boar
     pairs = list(combinations(statistics, 2))
     p: dict[str, dict[str, float]] = {entry.name: {} for entry in entries}
     tested = p_values([(statistics[a], statistics[b]) for a, b in pairs])
-    for (a, b), value in zip(pairs, tested, strict=True):
-        p[a][b] = p[b][a] = value
+    for (a, b), chance in zip(pairs, tested, strict=True):
+        p[a][b] = p[b][a] = chance
     standings = []
     for entry in entries:
         value, against = values.get(entry.name), p[entry.name]

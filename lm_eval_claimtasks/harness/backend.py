@@ -31,6 +31,8 @@ class Backend:
         self._kinds = {kind.__name__ for kind in type(self.lm).__mro__}
         is_chat_api = "LocalChatCompletion" in self._kinds
         self.sender = ChatSender(self.lm, tolerate_failures) if is_chat_api else None
+        # Not `getattr`: a lazy tokenizer would start a download that the run has no use for.
+        self.tokenizer = vars(self.lm).get("tokenizer")
         self.store = ReplyStore(lm.dbdict if caching else None, self._identity())
 
     @cached_property
@@ -57,7 +59,7 @@ class Backend:
 
     @cached_property
     def escaper(self) -> Escaper:
-        added = getattr(getattr(self.lm, "tokenizer", None), "added_tokens_decoder", None)
+        added = getattr(self.tokenizer, "added_tokens_decoder", None)
         reserved = [] if self.sender else [str(token) for token in _mapping(added).values()]
         splits_on_placeholder = self.sender or "TemplateAPI" not in self._kinds
         if splits_on_placeholder and getattr(self.lm, "MULTIMODAL", False):
@@ -86,7 +88,7 @@ class Backend:
             )
 
     def check_lengths(self, requests: Sequence[Any]) -> None:
-        if not self.sender:
+        if not self.sender and self.tokenizer is not None and hasattr(self.lm, "tok_encode"):
             refuse_overlong(self.lm, requests)
 
     def answer(self, requests: Sequence[Any], progress: bool = True) -> list[str]:
@@ -113,24 +115,31 @@ class Backend:
         ]
 
     def _generate(self, requests: list[Any], done: Callable[[Any, str], None], show: bool) -> None:
-        if self.sender and requests:
-            with tqdm(total=len(requests), desc="Requesting API", disable=not show) as bar:
-                self.sender.send(requests, lambda *reply: (done(*reply), bar.update())[0])
-            return
         # Backends choose between text and image mode by the first request of a call.
         texts = [request for request in requests if not pictures_of(request)]
         images = [request for request in requests if pictures_of(request)]
         size = self._slice_size()
-        for whole in filter(None, [texts, [] if size else images]):
-            for request, reply in zip(whole, self.lm.generate_until(whole), strict=True):
+        counted = requests if self.sender else images if size else []
+        with tqdm(total=len(counted), desc="Answering", disable=not (show and counted)) as bar:
+
+            def count(request: Any, reply: str) -> None:
                 done(request, reply)
-        if size and images:
-            with tqdm(total=len(images), desc="Answering", disable=not show) as bar:
+                bar.update()
+
+            if self.sender:
+                self.sender.send(requests, count)
+            elif size:
+                self._call(texts, done)
                 for part in chunked(images, size):
-                    replies = self.lm.generate_until(part, disable_tqdm=True)
-                    for request, reply in zip(part, replies, strict=True):
-                        done(request, reply)
-                    bar.update(len(part))
+                    self._call(part, count, disable_tqdm=True)
+            else:
+                self._call(texts, done)
+                self._call(images, done)
+
+    def _call(self, requests: list[Any], done: Callable[[Any, str], None], **quiet: bool) -> None:
+        replies = self.lm.generate_until(requests, **quiet) if requests else []
+        for request, reply in zip(requests, replies, strict=True):
+            done(request, reply)
 
     def _slice_size(self) -> int | None:
         """For the stock image backends, which save no reply that a later run could find."""

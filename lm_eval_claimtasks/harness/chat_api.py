@@ -42,7 +42,7 @@ class ChatSender:
         self._stopping = threading.Event()
 
     def send(self, requests: Sequence[Any], done: Callable[[Any, str], None]) -> None:
-        most_images = max(len(pictures_of(request)) for request in requests)
+        most_images = max((len(pictures_of(request)) for request in requests), default=0)
         image_part = lru_cache(most_images + _SPARE_IMAGES)(_image_part)
         queue, taking = iter(requests), threading.Lock()
 
@@ -96,7 +96,7 @@ class ChatSender:
         try:
             choice = response["choices"][0]
             message, reason = choice["message"], choice.get("finish_reason")
-            content = message.get("content") or message.get("refusal") or message.get("content")
+            content = message.get("refusal") or message.get("content")
             if isinstance(content, list):
                 content = "".join(part.get("text", "") for part in content)
         except (AttributeError, LookupError, TypeError):

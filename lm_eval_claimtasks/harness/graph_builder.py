@@ -50,7 +50,7 @@ def build_graphs(
 
 def _context(backend: Backend, prompt: str) -> Any:
     lm, text = backend.lm, backend.escaper(prompt)
-    holders = getattr(lm, "processor", None), getattr(lm, "tokenizer", None)
+    holders = getattr(lm, "processor", None), backend.tokenizer
     if backend.sender or any(getattr(holder, "chat_template", None) for holder in holders):
         return lm.apply_chat_template([{"role": "user", "content": text}])
     return text

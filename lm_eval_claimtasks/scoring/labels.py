@@ -64,10 +64,15 @@ def _own_answer(text: str, choosing: bool) -> str:
 
 
 def _meaning(text: str, choosing: bool) -> Meaning:
+    passed_over = set()
     for marker in reversed(list(_MARKER.finditer(text))):
         span = _answer_span(text, marker)
-        if marker["tag"] and _PLACEHOLDER.fullmatch(span):
+        if (marker["tag"] and _PLACEHOLDER.fullmatch(span)) or (
+            span,
+            marker.lastgroup,
+        ) in passed_over:
             continue
+        passed_over.add((span, marker.lastgroup))
         if answer := _answer(span, choosing):
             # A label alone on the last line is a later answer still.
             *earlier, last = text[marker.end() :].strip().split("\n")
@@ -130,9 +135,10 @@ def _unmarked(text: str, choosing: bool) -> Meaning:
     # In a choice, "image 1" on its own line is as often a heading as an answer.
     if label := alone[-1] or ((not choosing or len(set(alone) - {None}) == 1) and alone[0]):
         return label
-    leads = {lead for sentence in sentences if (lead := _lead(sentence, choosing))}
-    describes = choosing and ":" in sentences[0]
-    if len(leads) == 1 and _lead(sentences[0], choosing) and not describes:
+    leads = {lead for sentence in set(sentences) if (lead := _lead(sentence, choosing))}
+    if len(leads) > 1:  # Each option in turn, with what it would mean.
+        sentences = [sentence for sentence in sentences if not _lead(sentence, choosing)]
+    elif _lead(sentences[0], choosing) and not (choosing and ":" in sentences[0]):
         return leads.pop()
     return _in_prose(sentences, choosing, cut_off=ends_mid_sentence(text))
 

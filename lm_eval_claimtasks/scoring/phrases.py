@@ -50,6 +50,7 @@ _SUPPOSED = re.compile(
     r"\b(?:whether|unless|suppose|assuming|either)\b|\bif\b|\bfor the claim to\b"
 )
 _SUPPOSED_AFTER = re.compile(r"(?: the claim)?,? (?:only )?(?:if|when|unless|or not|means)\b")
+_ONE_OPTION_OF_SEVERAL = re.compile(r"\b(?:support|refut)\w*\W*(?:or|/)\W*$")
 _TAKEN_BACK = re.compile(r"\b(?:in part|partially|partly)\b|\bbut\b.*\b(?:is|are|does) not\W*$")
 _CLAIM = r"(?:claim|statement|assertion)"
 _OBJECT_IS_CLAIM = re.compile(rf"(?: for)? (?:(?:the|this|that) (?:\w+ )?{_CLAIM}|it\b|this\W*$)")
@@ -112,7 +113,9 @@ def _verdicts(sentence: str, mentions: list[re.Match[str]], is_answer: bool) -> 
         clause = _CLAUSE_BREAK.split(before)[-1]
         if _SUPPOSED.search(before) or _SUPPOSED_AFTER.match(after):
             continue
-        if kind is Meaning.NOT_ENOUGH_INFO:
+        if _ONE_OPTION_OF_SEVERAL.search(before):
+            yield Meaning.UNCLEAR
+        elif kind is Meaning.NOT_ENOUGH_INFO:
             if not _NEGATED.search(clause):
                 yield Meaning.UNCLEAR if _HEDGE.search(clause) else kind
                 if after.startswith((" to ", " in ", " for ")):

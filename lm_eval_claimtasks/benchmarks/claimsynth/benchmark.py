@@ -12,7 +12,7 @@ from lm_eval_claimtasks.benchmarks.claimsynth.generate import (
 )
 from lm_eval_claimtasks.benchmarks.climateviz import benchmark as climateviz
 from lm_eval_claimtasks.benchmarks.sciclaimeval import benchmark as sciclaimeval
-from lm_eval_claimtasks.claims import Benchmark, Claim, Evidence, Setting, Split
+from lm_eval_claimtasks.claims import Benchmark, Claim, Evidence, Reader, Setting, Split
 from lm_eval_claimtasks.errors import log
 from lm_eval_claimtasks.files import cache_folder
 from lm_eval_claimtasks.options import Options
@@ -26,7 +26,7 @@ class ClaimSynthReader:
         self.folder = _generated_folder(options)
         real = sciclaimeval if setting.labels == SETTINGS["pairs"].labels else climateviz
         here = options.model_copy(update={"data": self.folder, "val_version": "v1.1"})
-        self._reader = real.BENCHMARK.reader(here, setting, split)
+        self._reader: Reader = real.BENCHMARK.reader(here, setting, split)
 
     def split(self) -> Split:
         recipe = Store(self.folder).generated

@@ -18,6 +18,7 @@ from lm_eval_claimtasks.benchmarks.claimsynth.climate_files import (
 from lm_eval_claimtasks.benchmarks.claimsynth.pair_files import pair_files
 from lm_eval_claimtasks.errors import ClaimTasksError
 from lm_eval_claimtasks.files import is_writable, read_json, replacing, write_atomically
+from lm_eval_claimtasks.store import GENERATED_MARKER
 
 # Raise it whenever a claim, a label, a table or a picture changes.
 VERSION = 1
@@ -25,7 +26,6 @@ DEFAULT_SEED = 0
 DEFAULT_CHARTS = 375
 MAX_CHARTS = 20_000
 
-MARKER = "generated.json"
 BENCHMARK_FOLDERS = ("climateviz", "sciclaimeval")
 SCRATCH_FILES = f".{'[0-9a-f]' * 32}.tmp"
 SAVING_THREADS = 2
@@ -59,10 +59,12 @@ def generate(folder: Path, charts: int = DEFAULT_CHARTS, seed: int = DEFAULT_SEE
         folder.mkdir(parents=True, exist_ok=True)
         with FileLock(folder / ".generated.lock"):
             if not _is_complete(folder, recipe):
-                write_atomically(folder / MARKER, json.dumps(recipe | {"complete": False}))
+                write_atomically(
+                    folder / GENERATED_MARKER, json.dumps(recipe | {"complete": False})
+                )
                 _clear_scratch_files(folder)
                 _write_missing_files(folder, charts, seed)
-                write_atomically(folder / MARKER, json.dumps(recipe | {"complete": True}))
+                write_atomically(folder / GENERATED_MARKER, json.dumps(recipe | {"complete": True}))
     except OSError as error:
         raise ClaimTasksError(
             f"Cannot generate into {folder}: {error}. Put that right and run the same command "
@@ -83,17 +85,17 @@ def _is_complete(folder: Path, recipe: Recipe) -> bool:
     """Whether `folder` holds all of `recipe`'s data. Refuses one that holds any other data."""
     # Content is looked for first: another process writes its marker before any content.
     occupied = [name for name in BENCHMARK_FOLDERS if _has_content(folder / name)]
-    if not (folder / MARKER).exists():
+    if not (folder / GENERATED_MARKER).exists():
         if occupied:
             raise ClaimTasksError(
                 f"{folder / occupied[0]} holds data that was not generated here, and generated "
                 "data must not be mixed with it. Generate into a new or empty folder."
             )
         return False
-    found = read_json(folder / MARKER)
+    found = read_json(folder / GENERATED_MARKER)
     if not isinstance(found, dict) or found.get("generator") != recipe["generator"]:
         raise ClaimTasksError(
-            f"{folder / MARKER} was not written by claimsynth. Generate into a new or empty folder."
+            f"{folder / GENERATED_MARKER} was not written by claimsynth. Generate into a new or empty folder."
         )
     if other := [key for key in recipe if found.get(key) != recipe[key]]:
         differences = "; ".join(f"{key} {found.get(key)}, not {recipe[key]}" for key in other)

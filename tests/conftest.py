@@ -1,0 +1,66 @@
+import os
+import shutil
+from pathlib import Path
+
+import huggingface_hub.constants
+import pytest
+from chat_server import ChatServer, Loopback
+
+from lm_eval_claimtasks.benchmarks.claimsynth.generate import generate
+
+
+class NothingThere(Loopback):
+    def handle(self, handler):
+        return 404, (), b""
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_surroundings(tmp_path_factory):
+    """Models come from the user's hub cache. The user's data is never read or written."""
+    with pytest.MonkeyPatch.context() as patch, NothingThere() as mirror:
+        patch.setenv("HF_HOME", huggingface_hub.constants.HF_HOME)
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("CLAIMTASKS_GITHUB_MIRROR", mirror.url)
+        patch.setenv("CLAIMTASKS_DATA", str(tmp_path_factory.mktemp("no_data")))
+        yield
+
+
+@pytest.fixture
+def offline(monkeypatch):
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+
+
+@pytest.fixture(scope="session")
+def real():
+    """Other people's rows and images, read in place."""
+    if not (folder := os.environ.get("CLAIMTASKS_TEST_DATA")):
+        pytest.skip("CLAIMTASKS_TEST_DATA does not name a folder of real benchmark files")
+    return Path(folder).resolve()
+
+
+@pytest.fixture(scope="session")
+def generated(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("generated")
+    generate(folder, charts=6, seed=1)
+    return folder
+
+
+@pytest.fixture
+def data(generated, tmp_path, offline):
+    """A copy to change, which passes for the user's own data."""
+    folder = shutil.copytree(generated, tmp_path / "data")
+    (folder / "generated.json").unlink()
+    return folder
+
+
+@pytest.fixture
+def server():
+    with ChatServer() as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def tiny_vlm(tmp_path_factory):
+    import tiny_models
+
+    return tiny_models.build("idefics3", tmp_path_factory.mktemp("tiny_vlm"))
