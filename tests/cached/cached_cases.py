@@ -2,12 +2,14 @@
 
 import copy
 import tempfile
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from unittest import mock
 
 import numpy as np
 import tiny_models
+import torch
 from lm_eval.api.instance import Instance
 from lm_eval.models.hf_vlms import HFMultimodalLM
 from PIL import Image
@@ -66,15 +68,26 @@ def mixed_run(lm):
     return [*requests, copy.copy(requests[0])]
 
 
+@contextmanager
+def without_overheads():
+    """Garbage collection after each batch, and threads, would be most of a tiny model's time."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        with mock.patch("gc.collect"):
+            yield
+    finally:
+        torch.set_num_threads(threads)
+
+
 def stock_replies(lm, requests):
     """One at a time, through the stock method on the same weights."""
-    # Its collection after each batch would be most of these tests' time.
-    with mock.patch("gc.collect"):
+    with without_overheads():
         return [HFMultimodalLM.generate_until(lm, [each], True)[0] for each in requests]
 
 
 def shared_replies(lm, requests):
     """Fails if any request takes the stock path."""
     refusal = mock.patch.object(HFMultimodalLM, "generate_until", side_effect=AssertionError)
-    with refusal, mock.patch("gc.collect"):
+    with refusal, without_overheads():
         return lm.generate_until(requests, disable_tqdm=True)

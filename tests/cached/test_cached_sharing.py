@@ -144,8 +144,9 @@ def test_each_reply_is_saved_under_its_whole_request_before_the_run_ends():
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float16])
-@pytest.mark.parametrize("rows", [2, 50])
-def test_faster_layers_compute_the_same_and_are_put_back(dtype, rows):
+@pytest.mark.parametrize(("rows", "capability"), [(2, "AVX2"), (50, "AVX2"), (50, "AVX512")])
+def test_faster_layers_compute_the_same_and_are_put_back(dtype, rows, capability, monkeypatch):
+    monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: capability)
     layer = torch.nn.Linear(32, 16, dtype=dtype).requires_grad_(False)
     inputs = torch.linspace(-1, 1, 32 * rows).to(dtype).view(1, 32, rows).transpose(1, 2)
     with cpu.faster_cpu_layers(layer):

@@ -6,16 +6,16 @@ from unittest import mock
 import pytest
 import torch
 from accelerate import DistributedType
-from cached_cases import claims, image, load, request, stock_replies
+from cached_cases import claims, image, load, request, stock_replies, without_overheads
 
 from lm_eval_claimtasks.errors import ClaimTasksError
 from lm_eval_claimtasks.harness.cached import batch, model, support
 
 
 @pytest.fixture
-def lm(monkeypatch):
-    monkeypatch.setattr("gc.collect", lambda: 0)
-    return load("llava")
+def lm():
+    with without_overheads():
+        yield load("llava")
 
 
 @pytest.fixture

@@ -37,16 +37,23 @@ def _can_be_faster(layer: torch.nn.Linear) -> bool:
 
 
 def _linear(layer: torch.nn.Linear, inputs: torch.Tensor) -> torch.Tensor:
-    """A 16-bit product is summed in float32 anyway, but slowly where the processor lacks it."""
-    few_rows = inputs.numel() < _FEW_ROWS * layer.in_features
-    if few_rows and inputs.dtype != torch.float32:
+    if inputs.numel() >= _FEW_ROWS * layer.in_features:
+        return _many_rows(layer, inputs)
+    if inputs.dtype != torch.float32:
         return linear(inputs, layer.weight, layer.bias)
+    # With the weights on the left, MKL reads them once and does not repack them.
+    columns = layer.weight @ inputs.reshape(-1, layer.in_features).T
+    outputs = columns.T.contiguous().view(*inputs.shape[:-1], -1)
+    return outputs if layer.bias is None else outputs + layer.bias
+
+
+def _many_rows(layer: torch.nn.Linear, inputs: torch.Tensor) -> torch.Tensor:
+    """A 16-bit product is summed in float32 anyway, but slowly where the processor lacks it."""
     wide = inputs.float(), layer.weight.float(), None if layer.bias is None else layer.bias.float()
-    outputs: torch.Tensor
-    if few_rows or torch.backends.cpu.get_cpu_capability() == "AVX512":
-        outputs = torch.ops.mkldnn._linear_pointwise(*wide, "none", [], "")
-    else:
-        outputs = linear(*wide)
+    if torch.backends.cpu.get_cpu_capability() != "AVX512":
+        return linear(*wide).to(inputs.dtype)
+    # oneDNN is up to twice as fast as MKL on AMD processors that have AVX-512.
+    outputs: torch.Tensor = torch.ops.mkldnn._linear_pointwise(*wide, "none", [], "")
     return outputs.to(inputs.dtype)
 
 

@@ -74,9 +74,9 @@ def group(jobs: Sequence[Job]) -> list[list[Job]]:
     groups = defaultdict(list)
     for job in jobs:
         groups[job.lead, job.images[-1]].append(job)
-    # Images that appear together get neighbouring ranks, and shots get the lowest.
+    # Shots rank lowest. Images shown together, or with the same text, get neighbouring ranks.
     ranks: dict[Source, int] = {}
-    for job in sorted(jobs, key=lambda job: -len(job.images)):
+    for job in sorted(jobs, key=lambda job: (-len(job.images), job.text)):
         for image in job.images:
             ranks.setdefault(image, len(ranks))
     ordered = sorted(groups.values(), key=lambda jobs: max(map(ranks.__getitem__, jobs[0].images)))

@@ -6,11 +6,11 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-import torch
 from lm_eval.api.model import CacheHook
 from lm_eval.models.hf_vlms import HFMultimodalLM
 from tqdm import tqdm
 
+from lm_eval_claimtasks.devices import is_out_of_memory
 from lm_eval_claimtasks.harness.cached import engine
 from lm_eval_claimtasks.harness.cached.jobs import Job, JobReader
 from lm_eval_claimtasks.harness.cached.support import CannotShare, model_obstacle
@@ -66,7 +66,9 @@ class CachedMultimodalLM(HFMultimodalLM):
             except CannotShare as obstacle:
                 self._tell(str(obstacle))
                 rows = 0
-            except torch.OutOfMemoryError:
+            except RuntimeError as error:
+                if not is_out_of_memory(error):
+                    raise
                 rows //= 4
                 if rows:
                     logger.warning("Out of memory; going on with %d replies at a time.", rows)
