@@ -62,6 +62,12 @@ class Claim:
     """The chart's gold triplets."""
 
 
+def pair_id(value: object) -> str | None:
+    """None for the ways that data says that a claim has no other half."""
+    text = "" if value is None else str(value).strip()
+    return None if text.lower() in ("no pair", "") else text
+
+
 @dataclass(frozen=True)
 class Split:
     claims: Sequence[Claim]

@@ -134,6 +134,9 @@ class Oracle:
                     for text in ((root / "data" / source).read_text().strip(), cells):
                         self.by_text.setdefault(row["claim"], []).append((text, label))
 
+    def half_of_the_time(self, otherwise):
+        return lambda seen: self(seen) if digest(seen.claim.encode()) < "8" else otherwise
+
     def __call__(self, seen):
         if not seen.images:
             own = seen.text.rpartition("Check a claim")[2]
@@ -143,3 +146,14 @@ class Oracle:
         if "### JSON Extraction:" in seen.text:
             return f"### JSON Extraction:\n{graph}\n\n### Fact-Checking Label:\n{label}"
         return label
+
+
+def peak_megabytes(*arguments):
+    """Run a command to its end. A fresh interpreter measures it, apart from this process's size."""
+    code = (
+        "import resource, subprocess, sys;"
+        "subprocess.run(sys.argv[1:], check=True, stdout=sys.stderr);"
+        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    )
+    peak = int(command("python", "-c", code, BIN / arguments[0], *arguments[1:]).stdout)
+    return peak / (2**20 if sys.platform == "darwin" else 2**10)

@@ -44,7 +44,7 @@ MORE = {
         "refute, because the trend falls",
         '```json\n{"reason": "no support", "label": "refute"}\n```',
         "{'label': 'refute', 'why': 'it would support 14'}",
-        "At first the claim is supported. But the axis is reversed. Therefore the claim is refuted.",
+        "At first the claim is supported. But the axis is reversed. Thus the claim is refuted.",
         "Answer: support\nHmm, the legend says otherwise.\n\nrefute",
         "The claim is refuted by the chart. It shows that in 2010 the",
         '### JSON Extraction:\n{"facts": [{"label": "support", \n### Fact-Checking Label: Refute',

@@ -1,5 +1,6 @@
 """A run that has any of our tasks: routing its requests, and finishing its results."""
 
+import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -44,7 +45,7 @@ def supervise(evaluate: Callable[[Any], Any], lm: Any, ours: Mapping[str, ClaimT
     try:
         results = evaluate(router)
     except BaseException:
-        if saved := backend.store.rescue(lm.rank):
+        if saved := backend.store.rescue(lm.rank or int(os.environ.get("LOCAL_RANK", 0))):
             log.error("The finished replies are saved. To go on from them: --use_cache %s", saved)
         raise
     if results is not None:  # Only the first rank has any.

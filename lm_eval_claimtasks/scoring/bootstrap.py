@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
@@ -86,11 +87,13 @@ def p_values(pairs: Sequence[tuple[Statistic, Statistic]]) -> list[float]:
     return found
 
 
+def defined(value: float) -> float | None:
+    return None if np.isnan(value) else value
+
+
 def _summarise(value: float, resampled: Floats, clusters: int) -> Estimate:
-    if np.isnan(value):
-        return Estimate(None, None, 0)
     stderr = float(np.nanstd(resampled, ddof=1)) if clusters > 1 else None
-    return Estimate(value, stderr, int(clusters))
+    return Estimate(defined(value), stderr, int(clusters))
 
 
 def _with_replacement(rng: np.random.Generator, rows: int, clusters: int) -> Floats:
@@ -107,10 +110,14 @@ def _weighted_totals(tables: Sequence[Floats], draw: _Draw) -> list[Floats]:
     if not tables:
         return []
     counts = np.hstack(tables)
-    rng = np.random.default_rng(SEED)
     step = max(1, _CELLS_AT_ONCE // len(counts))
     blocks = [
-        draw(rng, min(step, RESAMPLES - done), len(counts)) @ counts
+        _weights(draw, done, min(step, RESAMPLES - done), len(counts)) @ counts
         for done in range(0, RESAMPLES, step)
     ]
     return np.hsplit(np.vstack(blocks), np.cumsum([table.shape[1] for table in tables])[:-1])
+
+
+@lru_cache(maxsize=8)  # Every task and run on the same claims asks for the same ones.
+def _weights(draw: _Draw, start: int, rows: int, clusters: int) -> Floats:
+    return draw(np.random.default_rng([SEED, start]), rows, clusters)

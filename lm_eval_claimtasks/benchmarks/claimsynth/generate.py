@@ -95,7 +95,8 @@ def _is_complete(folder: Path, recipe: Recipe) -> bool:
     found = read_json(folder / GENERATED_MARKER)
     if not isinstance(found, dict) or found.get("generator") != recipe["generator"]:
         raise ClaimTasksError(
-            f"{folder / GENERATED_MARKER} was not written by claimsynth. Generate into a new or empty folder."
+            f"{folder / GENERATED_MARKER} was not written by claimsynth. "
+            "Generate into a new or empty folder."
         )
     if other := [key for key in recipe if found.get(key) != recipe[key]]:
         differences = "; ".join(f"{key} {found.get(key)}, not {recipe[key]}" for key in other)

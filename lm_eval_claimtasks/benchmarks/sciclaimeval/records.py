@@ -15,6 +15,7 @@ from pydantic import (
     ValidationError,
 )
 
+from lm_eval_claimtasks.claims import pair_id
 from lm_eval_claimtasks.errors import ClaimTasksError, refuse
 
 VERDICTS = ("Supported", "Refuted")
@@ -40,10 +41,6 @@ def _inside(path: str) -> str:
     return parsed.as_posix()
 
 
-def _pair(value: object) -> object:
-    return None if str(value).strip().lower() in ("no pair", "") else value
-
-
 _Blank = BeforeValidator(lambda value: None if value == "" else value)
 _Text = Annotated[str, BeforeValidator(lambda value: "" if value is None else value)]
 _Path = Annotated[Annotated[str, AfterValidator(_inside)] | None, _Blank]
@@ -58,7 +55,7 @@ class Sample(_Outside):
 
     id: str = Field(validation_alias=AliasChoices("claim_id", "sample_id", "id"), min_length=1)
     label: Annotated[Annotated[str, _one_of(*VERDICTS, *CHOICES)] | None, _Blank] = None
-    pair: Annotated[str | None, BeforeValidator(_pair)] = Field(
+    pair: Annotated[str | None, BeforeValidator(pair_id)] = Field(
         default=None, validation_alias=AliasChoices("claim_id_pair", "pair")
     )
     evi_type: Annotated[str, _one_of("table", "figure")]

@@ -100,6 +100,8 @@ function browse(root, section) {
     draw();
   }
 
+  search.oninput = filter;
+  for (const { select } of menus) select.onchange = filter;
   previous.onclick = () => { page -= 1; draw(); };
   next.onclick = () => { page += 1; draw(); };
   download.onclick = () => {
@@ -107,7 +109,7 @@ function browse(root, section) {
     make("a", { href, download: "claims.csv" }).click();
   };
   root.append(
-    make("div", { className: "controls", oninput: filter }, search, ...menus.map((menu) => menu.select)),
+    make("div", { className: "controls" }, search, ...menus.map((menu) => menu.select)),
     make("div", { className: "controls" }, previous, next, download, status),
     list,
   );
