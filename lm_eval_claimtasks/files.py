@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import unicodedata
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -56,6 +57,11 @@ def read_text(path: Path, limit: int = MAX_FILE_BYTES) -> str:
         raise ClaimTasksError(
             f"{path}, line {line}: not UTF-8 text; save it as UTF-8 (in Excel, 'CSV UTF-8')"
         ) from None
+
+
+def tidy(text: str) -> str:
+    """Without outer space, and composed: macOS and some editors store accents apart."""
+    return unicodedata.normalize("NFC", text.strip())
 
 
 def parse_json(text: str, source: object) -> Any:

@@ -9,7 +9,7 @@ from itertools import islice
 from pathlib import Path
 
 from lm_eval_claimtasks.errors import ClaimTasksError, refuse
-from lm_eval_claimtasks.files import MAX_FILE_BYTES, read_text, write_atomically
+from lm_eval_claimtasks.files import MAX_FILE_BYTES, read_text, tidy, write_atomically
 
 _HEADER_WITHIN_LINES = 30
 _FORMULA = re.compile(r"\s*[=+\-@]")
@@ -52,7 +52,7 @@ class Sheet:
         width = columns.index(named[-1]) + 1
         rows, faults = [], []
         for number, line in enumerate(self.lines[self.header + 1 :], self.header + 2):
-            cells = [cell.strip() for cell in line]
+            cells = list(map(tidy, line))
             if not any(cells):
                 continue
             if len(cells) < width or any(cells[len(columns) :]):

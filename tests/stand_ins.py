@@ -1,4 +1,4 @@
-"""A data folder with real ClimateViz rows and a distinct stand-in picture and table for each chart."""
+"""A data folder of real ClimateViz rows, with a stand-in picture and table for each chart."""
 
 import itertools
 import re

@@ -118,3 +118,13 @@ def test_the_openai_backend_sends_both_images(server, generated, monkeypatch):
     task = "sciclaimeval_val_evidence"
     row = evaluate(server, generated, task, model="openai-chat-completions")["results"][task]
     assert row["acc,none"] == 1 and 0 < row["first_image_rate,none"] < 1
+
+
+def test_a_null_from_a_completions_server_is_not_scored(server, generated):
+    server.handle = lambda handler: (
+        handler.rfile.read(int(handler.headers["Content-Length"]))
+        and (200, (), b'{"choices": [{"index": 0, "text": null}]}')
+    )
+    plain = {"model": "local-completions", "model_args": {"tokenizer_backend": "none"}}
+    with pytest.raises(ClaimTasksError, match="null in place of a reply"):
+        evaluate(server, generated, "climateviz_tt", apply_chat_template=False, **plain)

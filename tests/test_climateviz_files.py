@@ -214,3 +214,9 @@ def test_the_real_test_file_is_official_however_it_is_saved(real, tmp_path):
     rows[0]["label"] = "NEI" if rows[0]["label"] != "NEI" else "refute"
     write_csv(tmp_path / TEST_CSV, rows)
     assert loaded("climateviz_claim_only", tmp_path).split.notes == ("custom data",)
+
+
+def test_a_faulty_claim_in_another_split_does_not_stop_this_one(data):
+    clean = docs(data)
+    edit_csv(data / "climateviz/ClimateViz_train.csv", lambda rows: rows[0].update(label=""))
+    assert docs(data) == clean

@@ -23,6 +23,7 @@ class Entry:
     tally: Tally
     published: bool = False
     notes: Sequence[str] = ()
+    signature: str | None = None
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,7 @@ class Standing:
     official: bool
     published: bool
     notes: Sequence[str]
+    signature: str | None
     not_apart_from: list[str]
     p: dict[str, float]
     """Of the paired test against each other run."""
@@ -64,7 +66,7 @@ def leaderboards(
             raise ClaimTasksError(
                 f"{task} has no {ranked_by}, only {', '.join(lacking[0].metrics)}."
             )
-        entries = [Entry(run.name, run.tally, notes=_notes(run)) for run in members]
+        entries = [Entry(run.name, run.tally, False, _notes(run), run.signature) for run in members]
         theirs = _published(first, first.options(options), published) if official else []
         boards.append(_board(task, ranked_by, official, entries + theirs))
     return boards
@@ -114,6 +116,6 @@ def _board(task: str, metric: str, official: bool, entries: list[Entry]) -> Boar
         rank = None if value is None else 1 + sum(other > value for other in values.values())
         low, high = estimates[entry.name].interval() or (None, None)
         close = [name for name in statistics if against.get(name, 0) >= SIGNIFICANCE]
-        about = official, entry.published, entry.notes
+        about = official, entry.published, entry.notes, entry.signature
         standings.append(Standing(rank, entry.name, value, low, high, *about, close, against))
     return Board(task, metric, len(entries[0].tally.records), official, standings)

@@ -35,6 +35,7 @@ class Scored:
     estimates: dict[str, Estimate]
     claims: int
     missing: list[str]
+    unreadable: list[str]
     ignored: list[str]
     notes: list[str]
 
@@ -48,6 +49,7 @@ class Scored:
     def remarks(self) -> list[str]:
         kinds = {
             "claims have no prediction and count as wrong": self.missing,
+            "predictions are none of the task's labels and count as wrong": self.unreadable,
             "predictions are for ids with no label and are not scored": self.ignored,
         }
         return [f"{len(ids):,} {what}: {first_few(ids)}" for what, ids in kinds.items() if ids]
@@ -78,6 +80,7 @@ def score_file(spec: TaskSpec, path: Path, options: Options) -> Scored:
         estimate(tally, spec.metrics),
         len(claims),
         [claim.id for claim in claims if claim.id not in by_id],
+        [r.claim.id for r in records if r.claim.id in by_id and r.prediction is None],
         sorted(by_id.keys() - {claim.id for claim in claims}),
         [*split.describe(len(claims)), *(references.notes if references else ())],
     )
@@ -97,7 +100,7 @@ def read_answers(spec: TaskSpec, path: Path) -> tuple[list[Answer], bool]:
             parse_label(row.cells["predicted_label"], spec.setting.answers),
             row.cells.get("explanation", ""),
         )
-        for row in read_rows(path, ["predicted_label"])
+        for row in read_rows(path, ("predicted_label",))
     ], False
 
 

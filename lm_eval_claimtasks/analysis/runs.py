@@ -89,6 +89,7 @@ def name_apart(runs: Sequence[Run]) -> list[Run]:
         lambda run: f"{run.shots}-shot",
         lambda run: run.source.parent.parent.name,
         lambda run: run.source.stem,
+        lambda run: str(run.source.parent),
     )
     for detail in details:
         seen: dict[tuple[str, str], set[str]] = {}

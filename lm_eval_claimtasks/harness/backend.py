@@ -1,8 +1,8 @@
 """Any harness model, as our tasks need it: checked first, then asked without losing a reply."""
 
-import os
-from collections.abc import Callable, Sequence
-from functools import cached_property
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property, partial
 from typing import Any
 
 from lm_eval.api.model import CachingLM
@@ -104,15 +104,24 @@ class Backend:
                 self.store.add_partial("generate_until", request.args, reply)
             drawn.setdefault(id(request), []).append(reply)
 
-        stock_hook, self.lm.cache_hook = getattr(self.lm, "cache_hook", None), self.store
-        try:
-            self._generate(pending, done, progress and not int(os.environ.get("RANK", 0)))
-        finally:
-            self.lm.cache_hook = stock_hook
+        with self._intercepting():
+            self._generate(pending, done, progress and not self.lm.rank)
         return [
             drawn[id(request)].pop(0) if (reply := replies[id(request)]) is None else reply
             for request in requests
         ]
+
+    @contextmanager
+    def _intercepting(self) -> Iterator[None]:
+        lm, hook = self.lm, getattr(self.lm, "cache_hook", None)
+        lm.cache_hook = self.store
+        if "TemplateAPI" in self._kinds:
+            lm.parse_generations = partial(_without_nulls, lm.parse_generations)
+        try:
+            yield
+        finally:
+            lm.cache_hook = hook
+            vars(lm).pop("parse_generations", None)
 
     def _generate(self, requests: list[Any], done: Callable[[Any, str], None], show: bool) -> None:
         # Backends choose between text and image mode by the first request of a call.
@@ -148,6 +157,13 @@ class Backend:
         if "HFMultimodalLM" in self._kinds and "CachedMultimodalLM" not in self._kinds:
             return int(self.lm.batch_size)
         return None
+
+
+def _without_nulls(parse: Callable[..., list[str | None]], *args: Any, **kwargs: Any) -> Any:
+    """The harness's API backends would score a null as an empty reply."""
+    if None in (replies := parse(*args, **kwargs)):
+        raise ClaimTasksError("The server sent null in place of a reply. Nothing was scored.")
+    return replies
 
 
 def _mapping(value: object) -> dict[Any, Any]:

@@ -61,15 +61,15 @@ class GraphJob:
 def pending_graphs(library: Library) -> list[GraphJob]:
     charts = [chart for chart in library.evaluated_charts() if chart not in library.graph_files]
     facts: dict[Chart, dict[str, None]] = defaultdict(dict)
-    for row in library.local_rows():
-        if fact := row.cells.get("fact"):
-            facts[row.chart][fact] = None
+    for chart, fact in library.local_facts():
+        if fact:
+            facts[chart][fact] = None
     refuse(
         (f"chart {c.id}" for c in charts if not (facts[c] and library.names.file_stem(c))),
         "Charts with no `fact` sentence, or with no id or caption of their own",
         "Graphs are built from the `fact` column of the ClimateViz files.",
     )
-    jobs = []
+    jobs, splits = [], library.local_splits()
     for chart in charts:
         sentences = list(facts[chart])
         prompts = [
@@ -77,7 +77,7 @@ def pending_graphs(library: Library) -> list[GraphJob]:
             for start in range(0, len(sentences), _FACTS_A_REQUEST)
         ]
         path = library.graphs_folder / f"{library.names.file_stem(chart)}.json"
-        jobs.append(GraphJob(chart, path, prompts, library.local_splits()))
+        jobs.append(GraphJob(chart, path, prompts, splits))
     return jobs
 
 

@@ -10,6 +10,7 @@ from lm_eval_claimtasks.benchmarks.climateviz.rows import (
     Chart,
     Row,
     public_file,
+    read_facts,
     read_rows,
     split_file,
 )
@@ -34,12 +35,16 @@ class Library:
     def local_splits(self) -> list[str]:
         return [split for split in SPLITS if self.store.find(*split_file(split))]
 
-    def local_rows(self) -> list[Row]:
-        return [row for split in self.local_splits() for row in self.rows(split)]
+    def local_facts(self) -> list[tuple[Chart, str]]:
+        paths = (self.store.find(*split_file(split)) for split in SPLITS)
+        return [fact for path in paths if path for fact in read_facts(path)]
 
     def is_official(self, split: str) -> bool:
-        rows = self.rows(split)
-        return split in OFFICIAL and OFFICIAL[split] == (len(rows), content_digest(rows))
+        if split not in OFFICIAL:
+            return False
+        (size, digest), rows = OFFICIAL[split], self.rows(split)
+        claims = ((row.claim.id, row.claim.caption, row.claim.label) for row in rows)
+        return len(rows) == size and fingerprint(sorted(claims)) == digest
 
     def complete_official_splits(self) -> None:
         """Download the other splits where they can be had, unless these rows are the user's own."""
@@ -49,11 +54,11 @@ class Library:
 
     @cached_property
     def names(self) -> ChartNames:
-        names = ChartNames(row.chart for row in self.local_rows())
+        names = ChartNames(chart for chart, _ in self.local_facts())
         if any(map(names.rests_on_title, self._image_files)):
             # A title that is one chart's in this split may be another's too in the next.
             self.complete_official_splits()
-            return ChartNames(row.chart for row in self.local_rows())
+            return ChartNames(chart for chart, _ in self.local_facts())
         return names
 
     @cached_property
@@ -79,7 +84,7 @@ class Library:
             row.claim.id: [
                 name for n in row.cells["reasoning_types"].split(",") if (name := n.strip())
             ]
-            for row in (read_rows(path, ["reasoning_types"]) if path else ())
+            for row in (read_rows(path, ("reasoning_types",)) if path else ())
         }
 
     def evaluated_charts(self) -> list[Chart]:
@@ -89,7 +94,3 @@ class Library:
         self.complete_official_splits()
         splits = [split for split in self.local_splits() if split in OFFICIAL]
         return list(dict.fromkeys(row.chart for split in splits for row in self.rows(split)))
-
-
-def content_digest(rows: list[Row]) -> str:
-    return fingerprint(sorted((row.claim.id, row.claim.caption, row.claim.label) for row in rows))

@@ -1,17 +1,16 @@
 """The rows of ClimateViz's CSV files."""
 
 import re
-import unicodedata
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from pathlib import Path
 
 from lm_eval_claimtasks.claims import Claim
 from lm_eval_claimtasks.downloads import GitHubFile
-from lm_eval_claimtasks.errors import ClaimTasksError, refuse
-from lm_eval_claimtasks.files import fingerprint, version
+from lm_eval_claimtasks.errors import ClaimTasksError, Value, refuse
+from lm_eval_claimtasks.files import fingerprint, tidy, version
 from lm_eval_claimtasks.sheets import Sheet
 
 REVISION = "f495be2a6beca0d22472d78eaf3ec401acd0b5b4"
@@ -27,6 +26,8 @@ _LABELS = {"support": "support", "refute": "refute", "nei": "NEI"}
 _COLUMNS = ("classification_id", "annotated_title", "generated_fact", "label")
 _WHOLE_NUMBER = re.compile(r"(\d+|\d{1,3}(?:([,. '\u00a0\u202f])\d{3}(?:\2\d{3})+))(?:[.,]0+)?")
 _ROUNDED_NUMBER = re.compile(r"\d[.,]?\d*e\+?\d+", re.IGNORECASE)
+
+Numbered = Iterable[tuple[int, Mapping[str, str]]]
 
 
 @dataclass(frozen=True)
@@ -69,8 +70,8 @@ def split_file(split: str) -> tuple[str, GitHubFile]:
 
 
 def slug(text: str) -> str:
-    """The authors' file naming. macOS stores names decomposed, so they are composed first."""
-    return re.sub("[^a-z0-9]+", "_", unicodedata.normalize("NFC", text).lower()).strip("_")
+    """The authors' file naming."""
+    return re.sub("[^a-z0-9]+", "_", tidy(text).lower()).strip("_")
 
 
 def chart_id(cell: str) -> str:
@@ -81,8 +82,13 @@ def chart_id(cell: str) -> str:
     return re.sub(r"\D", "", number[1]) if number else cell
 
 
-def read_rows(path: Path, extra_columns: Collection[str] = ()) -> list[Row]:
-    return _read_rows(path, tuple(extra_columns), version(path))
+def read_rows(path: Path, extra_columns: tuple[str, ...] = ()) -> list[Row]:
+    return _read_rows(path, extra_columns, version(path))
+
+
+def read_facts(path: Path) -> list[tuple[Chart, str]]:
+    """Each row's chart and true sentence. A fault in a claim that is not evaluated is no matter."""
+    return _read_facts(path, version(path))
 
 
 @lru_cache(maxsize=4)  # Every task of a run reads the same files.
@@ -93,29 +99,46 @@ def _read_rows(path: Path, extra_columns: tuple[str, ...], _version: object) -> 
     return rows
 
 
-def to_rows(numbered: Iterable[tuple[int, Mapping[str, str]]], source: object) -> list[Row]:
-    rows, faults = [], []
-    charts: dict[tuple[str, str, str], Chart] = {}
+@lru_cache(maxsize=4)
+def _read_facts(path: Path, _version: object) -> list[tuple[Chart, str]]:
+    numbered = Sheet.read(path, _COLUMNS).rows()
+    return _each_row(numbered, path, lambda cells, chart: (chart, cells.get("fact", "")))
+
+
+def to_rows(numbered: Numbered, source: object) -> list[Row]:
     copies: Counter[str] = Counter()
-    for number, cells in numbered:
-        try:
-            label, text = _label(cells["label"]), _filled(cells, "generated_fact")
-            caption, title = cells["annotated_title"], cells.get("title", "")
-            identity = chart_id(_filled(cells, "classification_id")), caption, title
-        except ValueError as error:
-            faults.append(f"row {number}: {error}")
-            continue
-        if identity not in charts:
-            details = caption, title, cells.get("type", ""), cells.get("source", "")
-            charts[identity] = Chart(identity[0], slug(caption), *details)
-        chart = charts[identity]
+
+    def to_row(cells: Mapping[str, str], chart: Chart) -> Row:
+        label, text = _label(cells["label"]), _filled(cells, "generated_fact")
         # The files have no claim ids. These survive sorting and filtering of the rows.
         stem = f"{chart.key}-{fingerprint(text)[:8]}"
         copies[stem] += 1
-        claim = Claim(f"{stem}-{copies[stem]}", label, chart.key, text, caption, None, chart.facets)
-        rows.append(Row(claim, chart, cells))
+        name = f"{stem}-{copies[stem]}"
+        return Row(
+            Claim(name, label, chart.key, text, chart.caption, None, chart.facets), chart, cells
+        )
+
+    return _each_row(numbered, source, to_row)
+
+
+def _each_row(
+    numbered: Numbered, source: object, convert: Callable[[Mapping[str, str], Chart], Value]
+) -> list[Value]:
+    converted, faults = [], []
+    charts: dict[tuple[str, ...], Chart] = {}
+    for number, cells in numbered:
+        try:
+            details = tuple(
+                cells.get(c, "") for c in ("annotated_title", "title", "type", "source")
+            )
+            identity = _filled(cells, "classification_id"), *details
+            if identity not in charts:
+                charts[identity] = Chart(chart_id(identity[0]), slug(details[0]), *details)
+            converted.append(convert(cells, charts[identity]))
+        except ValueError as error:
+            faults.append(f"row {number}: {error}")
     refuse(faults, f"{source} has faulty rows", "Mend them, or get the file again.")
-    return rows
+    return converted
 
 
 def _filled(cells: Mapping[str, str], column: str) -> str:

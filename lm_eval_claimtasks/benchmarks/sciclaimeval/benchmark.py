@@ -144,7 +144,7 @@ def _claim(row: Sample) -> Claim:
     facets = {
         "evidence": [row.evi_type],
         "context": [row.use_context],
-        "domain": [row.domain or "unknown"],
+        "domain": [row.domain.lower() or "unknown"],
         "edit": [row.operation or "unknown"],
     }
     if not isinstance(row, ReleaseRow):

@@ -17,6 +17,7 @@ from pydantic import (
 
 from lm_eval_claimtasks.claims import pair_id
 from lm_eval_claimtasks.errors import ClaimTasksError, refuse
+from lm_eval_claimtasks.files import tidy
 
 VERDICTS = ("Supported", "Refuted")
 CHOICES = ("evidence_id_1", "evidence_id_2")
@@ -42,7 +43,9 @@ def _inside(path: str) -> str:
 
 
 _Blank = BeforeValidator(lambda value: None if value == "" else value)
-_Text = Annotated[str, BeforeValidator(lambda value: "" if value is None else value)]
+# pandas writes an empty cell as NaN, the one value that is not equal to itself.
+_Unset = BeforeValidator(lambda value: "" if value is None or value != value else value)
+_Text = Annotated[str, _Unset, AfterValidator(tidy)]
 _Path = Annotated[Annotated[str, AfterValidator(_inside)] | None, _Blank]
 
 
@@ -66,7 +69,7 @@ class Sample(_Outside):
 
 
 class ReleaseRow(Sample):
-    claim: str = Field(min_length=1)
+    claim: Annotated[str, Field(min_length=1), AfterValidator(tidy)]
     caption: _Text = ""
     context: _Text = ""
     paper_path: _Path = None

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from lm_eval_claimtasks.benchmarks.sciclaimeval.records import Paper, parse
 from lm_eval_claimtasks.errors import ClaimTasksError
-from lm_eval_claimtasks.files import parse_json, read_json, read_text
+from lm_eval_claimtasks.files import parse_json, read_json, read_text, tidy
 
 MAX_TABLE_BYTES = 4 * 2**20
 _CONCLUSION = re.compile(r"\bconclu(?:sion|ding)", re.IGNORECASE)
@@ -26,7 +26,7 @@ def paper_text(path: Path, budget: int) -> str:
 
 
 def table_source(path: Path) -> str:
-    return "\n".join(read_text(path, MAX_TABLE_BYTES).strip().splitlines())
+    return "\n".join(map(str.rstrip, tidy(read_text(path, MAX_TABLE_BYTES)).splitlines()))
 
 
 def table_json(path: Path) -> str:
