@@ -10,19 +10,24 @@ from lm_eval_claimtasks.scoring.phrases import bare_meaning, meanings, settle
 from lm_eval_claimtasks.scoring.thinking import drop_thinking
 
 _ANSWER_CHARS = 400
+_SUPPOSITION_CHARS = 24
 
 _DECORATION = re.compile(r"\\(?:text\w{0,2}|math\w{2})\b|[*`$\\\u200b\u2060]")
 _ANSWER_WORD = r"(?:answer|label|verdict|classification|decision|prediction)"
 _MARKER = re.compile(
     rf"""(?P<tag> <ans(?:wer)?> | \bboxed\ ?\{{ | <\|begin\ of\ box\|> )
     | (?P<heading> (?:^[\#>\ -]{{0,8}}(?:fact.checking\ )?|\bfinal\ ){_ANSWER_WORD}\ ?(?::|$) )
-    | \b{_ANSWER_WORD}["']?\ ?(?::|=|-\ |(?:is|be)\b:?)""",
+    | \b{_ANSWER_WORD}["']?\ ?(?::|=|-\ )
+    | (?P<loose> \b{_ANSWER_WORD}\ (?:is|(?:would|should|will)\ be)\b:?
+               | "(?:result|output|response|conclusion)"\ ?: )""",
     re.VERBOSE | re.MULTILINE,
 )
 _TAG_END = re.compile(r"</|<ans|<\||\}")
 _PLACEHOLDER = re.compile(
     r"\W*(?:and|tags?\b.*|(?:your )?(?:final )?(?:answer|label)(?: here)?)?\W*"
 )
+_LIST_NUMBER = re.compile(r"^\d{1,2}[.)] (?=\w)", re.MULTILINE)
+_TURN = re.compile(r"\b(?:however|but|wait|yet)\b")
 _SENTENCE_END = re.compile(r"\n|(?<=[.!?]) ")
 _LEAD_END = re.compile(r"[,:;(]| - | because | since | as ")
 _JSON_FIELD = re.compile(r'"[\w ]{1,40}" ?: ?(?:"[^"\n]{0,400}"?|\[[^\]]{0,400}\]?)')
@@ -64,16 +69,11 @@ def _own_answer(text: str, choosing: bool) -> str:
 
 
 def _meaning(text: str, choosing: bool) -> Meaning:
-    passed_over = set()
     for marker in reversed(list(_MARKER.finditer(text))):
         span = _answer_span(text, marker)
-        if (marker["tag"] and _PLACEHOLDER.fullmatch(span)) or (
-            span,
-            marker.lastgroup,
-        ) in passed_over:
+        if (marker["tag"] and _PLACEHOLDER.fullmatch(span)) or _is_supposition(text, marker):
             continue
-        passed_over.add((span, marker.lastgroup))
-        if answer := _answer(span, choosing):
+        if answer := _answer(span, choosing, bool(marker["loose"])):
             # A label alone on the last line is a later answer still.
             *earlier, last = text[marker.end() :].strip().split("\n")
             overruled = len(earlier) > 1 and not _bare(earlier[-1], choosing)
@@ -94,11 +94,18 @@ def _answer_span(text: str, marker: re.Match[str]) -> str:
     return quoted[1] if quoted else line
 
 
-def _answer(span: str, choosing: bool) -> Meaning | None:
+def _is_supposition(text: str, marker: re.Match[str]) -> bool:
+    before = text[max(0, marker.start() - _SUPPOSITION_CHARS) : marker.start()]
+    return bool(marker["loose"]) and any(word in before for word in ("if the", "whether", "unless"))
+
+
+@lru_cache(maxsize=1024)
+def _answer(span: str, choosing: bool, label_only: bool) -> Meaning | None:
+    """`label_only` is for markers that also occur in prose: "the answer is supported by row 3"."""
     if bare := _numbered(span, choosing) or _bare(span, choosing):
         return bare
     sentence = _SENTENCE_END.split(span, maxsplit=1)[0]
-    if lead := _lead(sentence, choosing):
+    if (lead := _lead(sentence, choosing)) or label_only:
         return lead
     said = meanings(sentence, choosing=choosing, is_answer=True)
     return settle(said) if said else None
@@ -126,7 +133,7 @@ def _lead(sentence: str, choosing: bool) -> Meaning | None:
 
 def _unmarked(text: str, choosing: bool) -> Meaning:
     prose = _QUOTATION.sub("", _TRIPLET_LINE.sub("", _JSON_FIELD.sub("", text)))
-    sentences = [s for s in map(str.strip, _SENTENCE_END.split(prose)) if s]
+    sentences = [s for s in map(str.strip, _SENTENCE_END.split(_LIST_NUMBER.sub("", prose))) if s]
     if not sentences:
         return Meaning.UNCLEAR
     alone = [None if s.endswith(":") else _bare(s, choosing) for s in sentences]
@@ -150,8 +157,10 @@ def _in_prose(sentences: list[str], choosing: bool, cut_off: bool) -> Meaning:
     conclusions = [i for i, (at, _) in enumerate(verdicts) if _CONCLUDING.search(sentences[at])]
     if conclusions:
         verdicts = verdicts[conclusions[-1] :]
-    elif cut_off and verdicts[0][0] > 0 and verdicts[-1][0] < len(sentences) - 1:
-        return Meaning.UNCLEAR  # A step in reasoning that never reached its end.
+    if cut_off and (later := sentences[verdicts[-1][0] + 1 :]):
+        is_a_step = verdicts[0][0] > 0 and not conclusions
+        if is_a_step or any(map(_TURN.search, later)):
+            return Meaning.UNCLEAR  # Reasoning that never reached its end.
     return settle(meaning for _, said in verdicts for meaning in said)
 
 

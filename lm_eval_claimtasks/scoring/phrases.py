@@ -27,6 +27,7 @@ _MENTION = re.compile(
     )\b""",
     re.VERBOSE,
 )
+_SPELT_OUT = re.compile(r"nei not enough \w+|not enough \w+ nei")
 _CHOICES = (Meaning.FIRST, Meaning.SECOND)
 _CLAUSE_BREAK = re.compile(
     r"[,;:()]| - |\b(?:but|so|therefore|thus|hence|because|since|while|whereas|although|which)\b"
@@ -66,7 +67,7 @@ def bare_meaning(text: str) -> Meaning | None:
     words = " ".join(re.findall(r"\w+", text)) if len(text) < _LOOK_BACK and "?" not in text else ""
     if words == "not supported":
         return Meaning.NOT_SUPPORT
-    mention = _MENTION.fullmatch(words.removeprefix("nei ").removesuffix(" nei"))
+    mention = _MENTION.fullmatch(_SPELT_OUT.sub("nei", words))
     return Meaning[str(mention.lastgroup)] if mention else None
 
 
