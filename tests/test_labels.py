@@ -78,7 +78,7 @@ MORE = {
         "1. support\n2. refute\n3. NEI",
         "If the label is support, the line must rise. Looking at the",
         "Answer: support or refute",
-        "Reply with one word: support, refute or NEI.",
+        "Reply with one word, support, refute or NEI, for this claim.",
         "- support: the evidence shows that the claim is true.\n- refute: it is false.",
         "support: the evidence shows that the claim is true.\nrefute: the evidence shows that",
         "Is the claim supported?",

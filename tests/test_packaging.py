@@ -13,6 +13,16 @@ import pytest
 from support import ROOT, lm_eval_arguments
 
 PACKAGE = ROOT / "lm_eval_claimtasks"
+# Our own installation, and what only the `hf` extra brings.
+LEFT_OUT = (
+    "lm_eval_claim",
+    "editable_impl",
+    "torch",
+    "transformers",
+    "bert_score",
+    "accelerate",
+    "peft",
+)
 LAYERS = [
     *("errors", "locations", "files", "devices", "options", "claims", "downloads", "store"),
     *("sheets", "images", "scoring", "benchmarks", "harness", "analysis", "commands", "cli"),
@@ -77,13 +87,13 @@ def test_the_upstream_entry_points_are_declared():
 
 @pytest.mark.parametrize("how", ["wheel", "editable"])
 def test_install_run_elsewhere_and_uninstall(server, generated, tmp_path, how):
-    """A new environment that borrows this one's libraries, but not its `.pth` files."""
+    """A new environment that borrows this one's libraries, but neither torch nor `.pth` files."""
     venv.create(tmp_path / "env")
     theirs = tmp_path / "env/bin/python"
     site = next((tmp_path / "env").glob("lib/*/site-packages"))
     (tmp_path / "libraries").mkdir()
     for library in Path(sysconfig.get_path("purelib")).iterdir():
-        if "claimtasks" not in library.name:
+        if not library.name.lstrip("_").startswith(LEFT_OUT):
             (tmp_path / "libraries" / library.name).symlink_to(library)
     (site / "borrowed.pth").write_text(str(tmp_path / "libraries"))
 
@@ -96,5 +106,7 @@ def test_install_run_elsewhere_and_uninstall(server, generated, tmp_path, how):
     done = run("-m", *lm_eval_arguments(server, generated, "claimtasks"), "--limit", 2)
     assert len(server.seen) == 4 and "sciclaimeval_test" in done.stdout
     assert (str(ROOT) in done.stderr) == (how == "editable")
+    said = run("env/bin/claimtasks", "check", "--data", generated).stdout
+    assert "ready       climateviz_ctt:" in said and "BERTScore needs torch" in said
     run("-m", "pip", "uninstall", "-y", "lm-eval-claimtasks")
     assert [path.name for path in site.iterdir()] == ["borrowed.pth"]

@@ -16,7 +16,7 @@ def test_10004_claims_each_with_its_own_chart_and_table(real, generated, server,
     assert peak_megabytes(*arguments, *logging) < 1500
 
     def table_in(text):
-        return text.partition("from the chart:\n")[2].rpartition("\n\nClaim: ")[0]
+        return text.partition("from the chart:\n")[2].partition("\n\n")[0]
 
     assert Counter(
         (seen.claim, *seen.images, table_in(seen.text)) for seen in server.seen

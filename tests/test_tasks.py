@@ -340,3 +340,11 @@ def test_each_folder_of_yamls_has_its_readme():
     for folder in folders:
         readme = (folder / "README.md").read_text()
         assert "## Version" in readme and "## Tasks" in readme
+
+
+def test_missing_data_is_found_before_a_local_model_is_loaded(data):
+    (data / "climateviz/tables.csv").unlink()
+    model = "--model", "hf-multimodal", "--model_args", "pretrained=never/loaded"
+    env = {"CLAIMTASKS_DATA": str(data)}
+    said = command("lm_eval", *model, "--tasks", "climateviz_ctt", env=env, status=1).stderr
+    assert "have no table" in said and "Initializing" not in said and "Traceback" not in said

@@ -153,7 +153,8 @@ class Backend:
     def _slice_size(self) -> int | None:
         """For the stock image backends, which save no reply that a later run could find."""
         if "VLLM_VLM" in self._kinds:
-            return _VLLM_SLICE
+            # With data parallelism, every call loads the model again.
+            return _VLLM_SLICE if self.lm.data_parallel_size <= 1 else None
         if "HFMultimodalLM" in self._kinds and "CachedMultimodalLM" not in self._kinds:
             return int(self.lm.batch_size)
         return None

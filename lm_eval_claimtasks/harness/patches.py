@@ -3,7 +3,7 @@
 import functools
 import inspect
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from types import ModuleType, TracebackType
 from typing import Any
@@ -82,21 +82,30 @@ def _extend_command(config: Any) -> None:
     @functools.wraps(stock_process)
     def process_tasks(self: Any, *args: Any, **kwargs: Any) -> Any:
         _shorten_our_errors()
-        return _indexing_for(self.tasks, lambda: stock_process(self, *args, **kwargs))
+        manager = _indexing_for(self.tasks, lambda: stock_process(self, *args, **kwargs))
+        if "completions" not in str(self.model):
+            # The harness reads data only after it has loaded the model, which can take minutes.
+            manager.load([name for name in self.tasks if str(name) in _our_names()])
+        return manager
 
     config.EvaluatorConfig.process_tasks = process_tasks
 
 
-def _indexing_for(tasks: object, run: Any) -> Any:
+def _indexing_for(tasks: object, run: Callable[[], Any]) -> Any:
     """Skip indexing the harness's thousands of YAMLs when a run names none of them."""
     listed = tasks if isinstance(tasks, list) else [tasks]
     names = {name for entry in listed for name in str(entry).split(",")}
-    ours = {path.stem for path in (*TASK_YAMLS.rglob("*.yaml"), *TASK_YAMLS.glob("[a-z]*/"))}
-    token = _only_our_tasks.set(bool(names) and names <= ours)
+    token = _only_our_tasks.set(bool(names) and names <= _our_names())
     try:
         return run()
     finally:
         _only_our_tasks.reset(token)
+
+
+@functools.cache
+def _our_names() -> set[str]:
+    """Tasks and groups are named as their files are, and tags as their folders."""
+    return {path.stem for path in (*TASK_YAMLS.rglob("*.yaml"), *TASK_YAMLS.glob("[a-z]*/"))}
 
 
 def _our_tasks(tree: object) -> Iterator[tuple[str, Any]]:

@@ -38,7 +38,7 @@ class Summary:
         self.names = [run.name + (f" on {run.spec.name}" if tasks[1:] else "") for run in runs]
         self.claims = [record.claim for record in first.records]
         self.facets: dict[str, Facets] = {claim.id: dict(claim.facets) for claim in self.claims}
-        self.remarks: list[str] = []
+        self.remarks = list(dict.fromkeys("; ".join(run.notes) for run in runs if run.notes))
         self.scores = [estimate(run.tally, run.metrics) for run in runs]
         self.metrics = list(dict.fromkeys(metric for run in runs for metric in run.metrics))
         self.comparisons = [Comparison.of(first, other) for other in runs[1:]]

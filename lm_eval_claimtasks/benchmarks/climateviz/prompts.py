@@ -10,7 +10,7 @@ _LABELS = """\
 - support: the evidence shows that the claim is true.
 - refute: the evidence shows that the claim is false.
 - NEI: there is not enough information to decide."""
-_LABEL_ONLY = "Reply with one word: support, refute or NEI."
+_LABEL_ONLY = "Reply with one word, support, refute or NEI, for this claim."
 _FACT_FIELDS = """\
 A fact has "subject", "relation" and "value". Where they are known, add "subject_type", \
 "attribute", "attribute_type", "value_range" (with "min" and "max"), "unit", "time_range", \
@@ -25,7 +25,8 @@ First give, as a JSON graph, up to five facts from the chart that bear on the cl
 "relation": "...", "value": "..."}}]}}
 
 {_LABEL_HEADING}
-One word: support, refute or NEI."""
+One word: support, refute or NEI.
+"""
 _FACTS_IN_A_SHOT = 3
 
 
@@ -71,9 +72,10 @@ def graph_prompt(about: Chart, sentences: Sequence[str]) -> str:
 
 
 def _prompt(opening: str, answer_format: str, doc: Doc) -> str:
-    parts = [f"{opening} The labels are:\n{_LABELS}\n{answer_format}"]
+    parts = [f"{opening} The labels are:\n{_LABELS}"]
     if doc.get("caption"):
         parts.append(f"Caption: {doc['caption']}")
     if doc.get("table"):
         parts.append(f"Table extracted from the chart:\n{doc['table']}")
-    return "\n\n".join([*parts, f"Claim: {doc['claim']}"])
+    # Small models forget an answer format that stands before a table.
+    return "\n\n".join([*parts, f"{answer_format}\nClaim: {doc['claim']}"])

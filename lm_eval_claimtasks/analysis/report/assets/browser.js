@@ -72,7 +72,7 @@ function browse(root, section) {
     const key = claim.pair === null ? claim : claim.pair;
     groups.set(key, [...(groups.get(key) ?? []), claim]);
   }
-  const search = make("input", { type: "search", placeholder: "Search claims and replies", ariaLabel: "Search" });
+  const search = make("input", { type: "search", placeholder: "Search the text", ariaLabel: "Search" });
   const menus = filtersFor(section).map(([name, choices]) => ({
     choices,
     select: make("select", { ariaLabel: name }, new Option(`Any ${name}`), ...choices.map(([text]) => new Option(text))),
