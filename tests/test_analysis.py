@@ -254,7 +254,8 @@ def test_a_whole_test_run_stands_among_the_published_ones(real, server, tmp_path
         "917 rows"
         in claimtasks("submit", tmp_path / "all", "--task", task, "-o", tmp_path / "s").stdout
     )
-    assert len(as_json("leaderboard", tmp_path / "all")[0]["runs"]) == 6
+    (board,) = as_json("leaderboard", tmp_path / "all", tmp_path / "whole")
+    assert (board["claims"], len(board["runs"])) == (906, 7)
 
 
 def test_the_audit(real):

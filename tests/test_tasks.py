@@ -303,10 +303,14 @@ def test_text_tasks_run_on_a_model_without_images_or_chat(generated, caplog):
     assert caplog.text.count("Low parse_rate") == 1
 
 
-def test_no_api_key_reaches_what_the_pack_writes(server, generated):
-    results = evaluate(server, generated, "climateviz_ct", model_args={"api_key": "sk-secret"})
-    del results["config"]  # The harness's own copy of --model_args.
+def test_no_api_key_reaches_the_results_or_the_cache(server, generated, tmp_path):
+    secrets = {"api_key": "sk-secret", "base_url": f"{server.url}/v1/chat?api-key=sk-secret2"}
+    results = evaluate(server, generated, "climateviz_ct", model_args=secrets)
     assert "sk-secret" not in json.dumps(results, default=str)
+    cache = "--use_cache", tmp_path / "cache"
+    results = logged_run(server, generated, "climateviz_ct", tmp_path, *cache, model_args=secrets)
+    assert results["config"]["model_args"]["model"] == "mock"
+    assert not any(b"sk-secret" in path.read_bytes() for path in tmp_path.rglob("*.*"))
 
 
 def test_tags_and_the_group(server, generated):

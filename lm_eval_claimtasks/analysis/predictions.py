@@ -142,7 +142,7 @@ def write_submission(run: Run, path: Path) -> list[str]:
     if run.spec.benchmark_name != "sciclaimeval":
         raise ClaimTasksError(f"{run.spec.name} is not a task of the SciClaimEval shared task.")
     field = _ID_FIELDS[subtask_of(run.spec.setting)]
-    records = run.tally.records
+    records = sorted((sample.record for sample in run.samples), key=lambda record: record.claim.id)
     # An empty label counts as wrong. A row left out would be dropped from the official F1.
     rows = [{field: record.claim.id, "pred_label": record.prediction or ""} for record in records]
     write_atomically(path, json.dumps(rows, indent=2) + "\n")

@@ -42,7 +42,9 @@ class Run:
 
     @cached_property
     def records(self) -> list[Record]:
-        return [sample.record for sample in self.samples]
+        """Those with a label, so that answering more rows for a submission changes no rank."""
+        every = [sample.record for sample in self.samples]
+        return [record for record in every if record.claim.label] or every
 
     @cached_property
     def tally(self) -> Tally:
@@ -67,8 +69,13 @@ class Run:
 
 
 def read_runs(paths: Iterable[Path]) -> list[Run]:
-    files = dict.fromkeys(file.resolve() for path in paths for file in _results_files(path))
-    return name_apart([run for file in files for run in _read_results(file)])
+    found: dict[Path, list[Run]] = {}
+    for path in paths:
+        here = {file.resolve(): _read_results(file) for file in _results_files(path)}
+        if not any(here.values()):
+            raise ClaimTasksError(f"{path} has none of the pack's tasks.")
+        found |= here
+    return name_apart([run for runs in found.values() for run in runs])
 
 
 def read_one(path: Path, task: str | None = None) -> dict[str, Run]:
@@ -144,12 +151,9 @@ def _read_results(path: Path) -> list[Run]:
     try:
         configs: Mapping[str, Any] = results["configs"]
         ours = [task for task in configs if "claimtasks" in (configs[task].get("metadata") or {})]
-        runs = [_read_run(path, task, results) for task in ours]
+        return [_read_run(path, task, results) for task in ours]
     except (AttributeError, LookupError, TypeError) as error:
         raise ClaimTasksError(f"{path} is not a results file of lm_eval ({error!r}).") from None
-    if not runs and not any(other != path for other in path.parent.glob("*_????-??-??T*.json")):
-        raise ClaimTasksError(f"{path} has none of the pack's tasks.")
-    return runs
 
 
 def _read_run(path: Path, task: str, results: Mapping[str, Any]) -> Run:
@@ -163,9 +167,8 @@ def _read_run(path: Path, task: str, results: Mapping[str, Any]) -> Run:
         raise ClaimTasksError(f"{file} is missing. Run lm_eval with --log_samples.")
     samples = read_samples(file, spec)
     expected = results["n-samples"][task]["effective"]
-    if (found := len({sample.record.claim.id for sample in samples})) != expected or (
-        len(samples) != expected
-    ):
+    found = len({sample.record.claim.id for sample in samples})
+    if not found == len(samples) == expected:
         raise ClaimTasksError(
             f"{file} has {len(samples):,} lines for {found:,} claims, and the run had "
             f"{expected:,}. It is cut off or was edited."

@@ -11,6 +11,7 @@ from more_itertools import chunked
 from lm_eval_claimtasks.benchmarks.climateviz.graphs import GraphJob
 from lm_eval_claimtasks.errors import ClaimTasksError
 from lm_eval_claimtasks.harness.backend import Backend
+from lm_eval_claimtasks.harness.redaction import without_secrets
 
 _GENERATION = {"until": [], "do_sample": False, "temperature": 0.0, "max_gen_toks": 2048}
 
@@ -22,10 +23,7 @@ def open_model(model: str, model_args: str, batch_size: int, device: str | None)
         extra = {"batch_size": batch_size, "device": device}
         return Backend(get_model(model).create_from_arg_string(model_args, extra))
     except Exception as error:  # Each backend refuses a wrong argument in its own way.
-        reason = str(error).partition("\n")[0][:300]
-        for name, value in simple_parse_args_string(model_args).items():
-            if any(word in name.lower() for word in ("key", "auth", "secret", "header", "token")):
-                reason = reason.replace(str(value), "...")
+        reason = without_secrets(str(error), model_args).partition("\n")[0][:300]
         raise ClaimTasksError(f"--model {model} could not start: {reason}") from None
 
 

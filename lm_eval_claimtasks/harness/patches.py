@@ -71,7 +71,14 @@ def _extend_evaluator(evaluator: Any) -> None:
     @functools.wraps(stock_simple)
     def simple_evaluate(*args: Any, **kwargs: Any) -> Any:
         tasks = simple_signature.bind(*args, **kwargs).arguments.get("tasks")
-        return _indexing_for(tasks, lambda: stock_simple(*args, **kwargs))
+        results = _indexing_for(tasks, lambda: stock_simple(*args, **kwargs))
+        configs = results["configs"].values() if results else ()
+        if any("claimtasks" in (config.get("metadata") or ()) for config in configs):
+            from lm_eval_claimtasks.harness.redaction import redacted
+
+            # People publish this file, and the harness has just copied --model_args into it.
+            results["config"]["model_args"] = redacted(results["config"]["model_args"])
+        return results
 
     evaluator.evaluate, evaluator.simple_evaluate = evaluate, simple_evaluate
 
