@@ -106,6 +106,9 @@ def compare(data: Path, arguments: Any) -> None:
         return run("hf-multimodal", task, batch_size, data, arguments)
 
     print(f"{arguments.dtype} on {best_device()}, {torch.get_num_threads()} threads")
+    # A process's first request also pays for imports, kernel set-up and fresh memory.
+    warm_up = argparse.Namespace(**vars(arguments) | {"limit": 1, "gen_kwargs": "max_gen_toks=2"})
+    run("hf-multimodal-cached", arguments.tasks[0], 1, data, warm_up)
     for tasks in arguments.tasks:
         cached, ours = run("hf-multimodal-cached", tasks, 1, data, arguments)
         print(
