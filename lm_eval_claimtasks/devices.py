@@ -44,17 +44,25 @@ def full_precision() -> Iterator[None]:
             backend.fp32_precision = precision
 
 
-def use_onednn(model: torch.nn.Module) -> None:
-    """Run `model`'s linear layers through oneDNN whenever they are on an x86 CPU.
-
-    It is as exact as torch's default, and up to twice as fast on AMD processors and thin batches.
-    """
+def has_onednn() -> bool:
     on_x86 = torch.backends.cpu.get_cpu_capability().startswith("AVX")
     operators = ("_linear_pointwise", "_reorder_linear_weight")
-    if on_x86 and all(hasattr(torch.ops.mkldnn, name) for name in operators):
-        for module in model.modules():
-            if type(module) is torch.nn.Linear:
-                module.__class__ = _PackedLinear
+    return on_x86 and all(hasattr(torch.ops.mkldnn, name) for name in operators)
+
+
+def onednn_linear(
+    inputs: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None
+) -> torch.Tensor:
+    """As exact as torch's default, and up to twice as fast on AMD processors and thin batches."""
+    outputs: torch.Tensor = torch.ops.mkldnn._linear_pointwise(inputs, weight, bias, "none", [], "")
+    return outputs
+
+
+def use_onednn(model: torch.nn.Module) -> None:
+    """Run `model`'s linear layers on a packed copy of their weights whenever they are on a CPU."""
+    for module in model.modules() if has_onednn() else ():
+        if type(module) is torch.nn.Linear:
+            module.__class__ = _PackedLinear
 
 
 class _PackedLinear(torch.nn.Linear):
@@ -65,7 +73,4 @@ class _PackedLinear(torch.nn.Linear):
             return super().forward(input)
         if self._packed is None:
             self._packed = torch.ops.mkldnn._reorder_linear_weight(self.weight.detach(), None)
-        output: torch.Tensor = torch.ops.mkldnn._linear_pointwise(
-            input, self._packed, self.bias, "none", [], ""
-        )
-        return output
+        return onednn_linear(input, self._packed, self.bias)

@@ -6,8 +6,9 @@ from typing import Any
 from lm_eval.models.utils import replace_placeholders, resize_image
 from PIL import Image
 
+from lm_eval_claimtasks.claims import IMAGE
 from lm_eval_claimtasks.errors import refuse
-from lm_eval_claimtasks.harness.visuals import PLACEHOLDER, Visuals
+from lm_eval_claimtasks.harness.visuals import Visuals
 
 Size = tuple[int, int]
 
@@ -49,8 +50,8 @@ def processor_text(lm: Any, context: str) -> str:
     """The context as the backend hands it to its processor."""
     if lm.chat_applied:
         return context
-    token = getattr(lm, "image_token", PLACEHOLDER)
-    return str(replace_placeholders(context, PLACEHOLDER, token, lm.max_images))
+    token = getattr(lm, "image_token", IMAGE)
+    return str(replace_placeholders(context, IMAGE, token, lm.max_images))
 
 
 def _tokens_if_over(
@@ -101,7 +102,7 @@ def _image_token_bounds(lm: Any, sizes: set[Size]) -> dict[Size, tuple[int, int]
         max(sizes, key=lambda size: size[0] / size[1]),
         min(sizes, key=lambda size: size[0] / size[1]),
     }
-    token = str(getattr(lm.processor, "image_token", PLACEHOLDER))
+    token = str(getattr(lm.processor, "image_token", IMAGE))
     errors = [_processed_length(lm, token, [size]) - predicted[size] for size in extremes]
     below, above = min(0, *errors) - _SLACK, max(0, *errors) + _SLACK
     return {size: (tokens + below, tokens + above) for size, tokens in predicted.items()}

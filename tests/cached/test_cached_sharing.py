@@ -155,6 +155,14 @@ def test_faster_layers_compute_the_same_and_are_put_back(dtype, rows, capability
     torch.testing.assert_close(outputs, layer(inputs), rtol=0, atol=8 * torch.finfo(dtype).eps)
 
 
+def test_a_16_bit_convolution_computes_the_same():
+    layer = torch.nn.Conv2d(3, 8, 4, 4, dtype=torch.bfloat16).requires_grad_(False)
+    pixels = torch.linspace(-1, 1, 3 * 16 * 16).bfloat16().view(1, 3, 16, 16)
+    with cpu.faster_cpu_layers(layer):
+        outputs = layer(pixels)
+    torch.testing.assert_close(outputs, layer(pixels), rtol=0, atol=0.02)
+
+
 @pytest.mark.parametrize("family", ["idefics3", "qwen3_vl", "gemma3"])
 def test_bfloat16_agrees_on_most_first_tokens(family):
     lm = load(family, dtype="bfloat16")

@@ -21,7 +21,7 @@ def lm():
 @pytest.fixture
 def warnings(monkeypatch):
     said = []
-    monkeypatch.setattr(model.logger, "warning", lambda text, *args: said.append(text % args))
+    monkeypatch.setattr(model.log, "warning", lambda text, *args: said.append(text % args))
     return said
 
 

@@ -12,7 +12,9 @@ TASK = "claimsynth_ctt_explain"
 def test_a_perfect_explanation_scores_the_maximum_and_a_missing_one_zero(server, generated):
     need_wordnet()
     oracle = Oracle(generated)
-    server.answer = lambda seen: oracle(seen).rpartition("\n")[2] if len(server.seen) % 2 else oracle(seen)
+    server.answer = lambda seen: (
+        oracle(seen).rpartition("\n")[2] if len(server.seen) % 2 else oracle(seen)
+    )
     results = evaluate(server, generated, TASK, {"bertscore_model": "roberta-base"}, limit=8)
     row = results["results"][TASK]
     for metric in ("bleu", "meteor", "rouge_l", "bertscore", "triplet_f1", "triplet_parse_rate"):

@@ -1,11 +1,14 @@
 """Faster kernels for x86 processors than the ones torch picks by default."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
+from typing import Any
 
 import torch
 from torch.nn.functional import linear
+
+from lm_eval_claimtasks.devices import has_onednn, onednn_linear
 
 # Below this many rows a product costs what it takes to read the weights.
 _FEW_ROWS = 24
@@ -16,24 +19,23 @@ def faster_cpu_layers(model: torch.nn.Module) -> Iterator[None]:
     """Change how layers compute, and not what. Layers on other devices are left alone."""
     with ExitStack() as undo:
         for layer in model.modules():
-            if type(layer) is torch.nn.Linear and _can_be_faster(layer):
-                vars(layer)["forward"] = partial(_linear, layer)
+            if (faster := _FASTER.get(type(layer))) and _can_be_faster(layer):
+                vars(layer)["forward"] = partial(faster, layer)
                 undo.callback(vars(layer).pop, "forward")
-            elif type(layer) is torch.nn.Conv2d and layer.weight.is_cpu:
+            if type(layer) is torch.nn.Conv2d and layer.weight.is_cpu:
                 undo.enter_context(layer.register_forward_hook(_channels_last))
         yield
 
 
-def _can_be_faster(layer: torch.nn.Linear) -> bool:
+def _can_be_faster(layer: Any) -> bool:
     plain = "forward" not in vars(layer) and type(layer.weight) is torch.nn.Parameter
-    on_x86 = layer.weight.is_cpu and torch.backends.cpu.get_cpu_capability().startswith("AVX")
-    if not (plain and on_x86 and hasattr(torch.ops.mkldnn, "_linear_pointwise")):
+    if not (plain and layer.weight.is_cpu and has_onednn()):
         return False
     if layer.weight.dtype == torch.bfloat16:
         return not torch.ops.mkldnn._is_mkldnn_bf16_supported()
     if layer.weight.dtype == torch.float16:
         return not torch.ops.mkldnn._is_mkldnn_fp16_supported()
-    return layer.weight.dtype == torch.float32
+    return bool(layer.weight.dtype == torch.float32)
 
 
 def _linear(layer: torch.nn.Linear, inputs: torch.Tensor) -> torch.Tensor:
@@ -48,15 +50,27 @@ def _linear(layer: torch.nn.Linear, inputs: torch.Tensor) -> torch.Tensor:
 
 
 def _many_rows(layer: torch.nn.Linear, inputs: torch.Tensor) -> torch.Tensor:
+    product = onednn_linear if torch.backends.cpu.get_cpu_capability() == "AVX512" else linear
+    return product(*_widened(layer, inputs)).to(inputs.dtype)
+
+
+def _convolution(layer: torch.nn.Conv2d, inputs: torch.Tensor) -> torch.Tensor:
+    return layer._conv_forward(*_widened(layer, inputs)).to(inputs.dtype)
+
+
+def _widened(
+    layer: torch.nn.Linear | torch.nn.Conv2d, inputs: torch.Tensor
+) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor | None]:
     """A 16-bit product is summed in float32 anyway, but slowly where the processor lacks it."""
-    wide = inputs.float(), layer.weight.float(), None if layer.bias is None else layer.bias.float()
-    if torch.backends.cpu.get_cpu_capability() != "AVX512":
-        return linear(*wide).to(inputs.dtype)
-    # oneDNN is up to twice as fast as MKL on AMD processors that have AVX-512.
-    outputs: torch.Tensor = torch.ops.mkldnn._linear_pointwise(*wide, "none", [], "")
-    return outputs.to(inputs.dtype)
+    return inputs.float(), layer.weight.float(), None if layer.bias is None else layer.bias.float()
 
 
 def _channels_last(_layer: object, _inputs: object, patches: torch.Tensor) -> torch.Tensor:
     """Vision towers transpose their patches, and every residual sum inherits that layout."""
     return patches.contiguous(memory_format=torch.channels_last)
+
+
+_FASTER: dict[type, Callable[[Any, torch.Tensor], torch.Tensor]] = {
+    torch.nn.Linear: _linear,
+    torch.nn.Conv2d: _convolution,
+}

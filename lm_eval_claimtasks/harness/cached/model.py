@@ -1,7 +1,6 @@
 """The harness model: decides which requests share work, and saves each reply as it comes."""
 
 import gc
-import logging
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -11,13 +10,12 @@ from lm_eval.models.hf_vlms import HFMultimodalLM
 from tqdm import tqdm
 
 from lm_eval_claimtasks.devices import is_out_of_memory
+from lm_eval_claimtasks.errors import log
 from lm_eval_claimtasks.harness.cached import engine
 from lm_eval_claimtasks.harness.cached.jobs import Job, JobReader
 from lm_eval_claimtasks.harness.cached.support import CannotShare, model_obstacle
 from lm_eval_claimtasks.harness.lengths import refuse_overlong
 from lm_eval_claimtasks.harness.patches import CACHED_MODEL
-
-logger = logging.getLogger(__name__)
 
 _GPU_ROWS = 64
 # A CPU gains little from more, and an interruption loses the replies being written.
@@ -71,7 +69,7 @@ class CachedMultimodalLM(HFMultimodalLM):
                     raise
                 rows //= 4
                 if rows:
-                    logger.warning("Out of memory; going on with %d replies at a time.", rows)
+                    log.warning("Out of memory; going on with %d replies at a time.", rows)
                 else:
                     self._tell("sharing ran out of memory")
             gc.collect()
@@ -115,4 +113,4 @@ class CachedMultimodalLM(HFMultimodalLM):
     def _tell(self, obstacle: str) -> None:
         if obstacle not in self._obstacles_told:
             self._obstacles_told.add(obstacle)
-            logger.warning("%s takes the slower stock path, because %s.", CACHED_MODEL, obstacle)
+            log.warning("%s takes the slower stock path, because %s.", CACHED_MODEL, obstacle)
