@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from lm_eval_claimtasks.analysis.runs import Run, name_apart, read_one
+from lm_eval_claimtasks.analysis.runs import Run, name_apart, read_one, short_names
 from lm_eval_claimtasks.errors import ClaimTasksError, first_few
 from lm_eval_claimtasks.scoring.bootstrap import Difference, paired_differences
 
@@ -50,10 +50,7 @@ class Comparison:
         span = "" if gap.low is None else f"95% interval {gap.low:+.3f} to {gap.high:+.3f}, "
         word = "higher than" if gap.difference > 0 else "lower than"
         relation = word if gap.p < SIGNIFICANCE else "not significantly apart from"
-        first, second = (
-            run.name + (f" on {run.spec.name}" if " vs " in self.title else "")
-            for run in (self.first, self.second)
-        )
+        first, second = short_names([self.first, self.second])
         return (
             f"In {metric}, {second} is {relation} {first}: "
             f"{gap.difference:+.3f} ({span}p = {gap.p:.3g})."

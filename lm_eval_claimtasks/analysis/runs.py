@@ -111,6 +111,14 @@ def name_apart(runs: Sequence[Run]) -> list[Run]:
     return list(runs)
 
 
+def short_names(runs: Sequence[Run]) -> list[str]:
+    """Each run by what differs between them: the model, the task, or both."""
+    if len({run.spec.name for run in runs}) == 1:
+        return [run.name for run in runs]
+    one_model = len({run.name for run in runs}) == 1
+    return [run.spec.name if one_model else f"{run.name} on {run.spec.name}" for run in runs]
+
+
 def read_samples(path: Path, spec: TaskSpec, folder: Path = Path()) -> list[Sample]:
     """Each reply is parsed again, so that all runs are read by one parser."""
     setting = spec.setting

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from lm_eval_claimtasks.analysis.audit import BlindClassifier
 from lm_eval_claimtasks.analysis.compare import Comparison
-from lm_eval_claimtasks.analysis.runs import Run
+from lm_eval_claimtasks.analysis.runs import Run, short_names
 from lm_eval_claimtasks.benchmarks.climateviz.library import Library
 from lm_eval_claimtasks.claims import Figure
 from lm_eval_claimtasks.errors import ClaimTasksError
@@ -33,9 +33,8 @@ class Summary:
         self.runs = runs
         self.options = first.options(options)
         self.labels = first.spec.setting.labels
-        tasks = list(dict.fromkeys(run.spec.name for run in runs))
-        self.title = ", ".join(tasks)
-        self.names = [run.name + (f" on {run.spec.name}" if tasks[1:] else "") for run in runs]
+        self.title = ", ".join(dict.fromkeys(run.spec.name for run in runs))
+        self.names = short_names(runs)
         self.claims = [record.claim for record in first.records]
         self.facets: dict[str, Facets] = {claim.id: dict(claim.facets) for claim in self.claims}
         self.remarks = list(dict.fromkeys("; ".join(run.notes) for run in runs if run.notes))
