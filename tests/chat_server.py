@@ -50,6 +50,9 @@ class Loopback:
         outer = self
 
         class Handler(BaseHTTPRequestHandler):
+            protocol_version = "HTTP/1.1"
+            disable_nagle_algorithm = True
+
             def do_GET(self):
                 status, headers, body = outer.handle(self)
                 self.send_response(status)

@@ -31,7 +31,10 @@ def failing(fault, when, otherwise):
 
 
 @pytest.mark.parametrize("cause", FAULTS)
-def test_a_passing_fault_is_retried_and_a_lasting_one_stops_the_run(server, generated, cause):
+def test_a_passing_fault_is_retried_and_a_lasting_one_stops_the_run(
+    server, generated, cause, monkeypatch
+):
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-secret")
     server.answer = failing(FAULTS[cause], lambda turn: turn == 1, Oracle(generated))
     results = evaluate(server, generated, TASK, limit=3, model_args={"timeout": 1})
     assert (results["results"][TASK]["acc,none"], len(server.seen)) == (1, 4)
@@ -42,8 +45,8 @@ def test_a_passing_fault_is_retried_and_a_lasting_one_stops_the_run(server, gene
 
 
 def test_a_refused_key_is_not_tried_again(server, generated):
-    server.answer = lambda _: Raw({}, 401)
-    with pytest.raises(ClaimTasksError, match="HTTP 401"):
+    server.answer = lambda _: Raw({"error": "no such key"}, 401)
+    with pytest.raises(ClaimTasksError, match="HTTP 401 .*no such key"):
         evaluate(server, generated, TASK)
     assert len(server.seen) == 1
 

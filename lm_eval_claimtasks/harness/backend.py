@@ -69,12 +69,7 @@ class Backend:
     def check_kind(self, task: str, images: int, chat_template: bool) -> None:
         """Refuse, with the cure, what the backend would crash on or answer without its images."""
         if self.sender:
-            if not chat_template:
-                raise ClaimTasksError(f"{task}: a chat API needs --apply_chat_template. Add it.")
-            if self.lm.tokenized_requests:
-                raise ClaimTasksError(
-                    f"{task}: a chat API takes text. Take tokenized_requests out of --model_args."
-                )
+            self.sender.check(task, chat_template)
         elif images and "TemplateAPI" in self._kinds:
             raise ClaimTasksError(
                 f"{task} has images, which this backend cannot send. Use --model "

@@ -1,28 +1,25 @@
-"""Requests to an OpenAI-style chat server, through the harness backend's own payload and call.
+"""Requests to an OpenAI-style chat server, through the harness backend's own payload.
 
 The backend's `generate_until` encodes every image of the run up front, sends one image a request,
 and scores a null or malformed response as an empty reply.
 """
 
-import base64
-import json
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import lru_cache
+from copy import deepcopy
 from typing import Any
 
-from lm_eval_claimtasks.claims import IMAGE
+from requests import Session
+
 from lm_eval_claimtasks.errors import ClaimTasksError
-from lm_eval_claimtasks.harness.markup import restore_placeholders
-from lm_eval_claimtasks.harness.visuals import pictures_of
-from lm_eval_claimtasks.images import Picture
+from lm_eval_claimtasks.harness.chat_queue import ChatQueue, Messages
+from lm_eval_claimtasks.harness.redaction import without_secrets
 from lm_eval_claimtasks.options import flag
 from lm_eval_claimtasks.scoring.thinking import MAX_REPLY_CHARS
 
 _WORTH_RETRYING = (408, 409, 425, 429)
 _LONGEST_WAIT_SECONDS = 60.0
-_SPARE_IMAGES = 8
 
 
 class FailedReply(str):
@@ -40,29 +37,31 @@ class ChatSender:
         self._lm = lm
         self._tolerate_failures = tolerate_failures
         self._stopping = threading.Event()
+        self._has_stock_call = type(lm).model_call.__qualname__ == "TemplateAPI.model_call"
+
+    def check(self, task: str, chat_template: bool) -> None:
+        if not chat_template:
+            raise ClaimTasksError(f"{task}: a chat API needs --apply_chat_template. Add it.")
+        if self._lm.tokenized_requests:
+            raise ClaimTasksError(f"{task}: take tokenized_requests out of --model_args.")
+        # Reading the header raises the backend's own error if it has no API key.
+        if self._has_stock_call and not (self._lm.header and self._lm.base_url):
+            raise ClaimTasksError(f"{task}: give the server's base_url in --model_args.")
 
     def send(self, requests: Sequence[Any], done: Callable[[Any, str], None]) -> None:
-        most_images = max((len(pictures_of(request)) for request in requests), default=0)
-        image_part = lru_cache(most_images + _SPARE_IMAGES)(_image_part)
-        queue, taking = iter(requests), threading.Lock()
-
-        def next_request() -> Any:
-            with taking:
-                return None if self._stopping.is_set() else next(queue, None)
-
         def work() -> None:
             try:
-                for request in iter(next_request, None):
-                    messages = _messages(request, map(image_part, pictures_of(request)))
-                    if (reply := self._ask(request, messages)) is not None:
-                        done(request, reply)
+                with Session() as session:
+                    while not self._stopping.is_set() and (taken := queue.take()):
+                        if (reply := self._ask(session, *taken)) is not None:
+                            done(taken[0], reply)
             except BaseException:
                 self._stopping.set()
                 raise
 
         # Leaving the pool waits for the requests in flight, which are paid for already.
         workers = max(1, self._lm._concurrent)
-        with ThreadPoolExecutor(workers) as pool:
+        with ChatQueue(requests) as queue, ThreadPoolExecutor(workers) as pool:
             try:
                 for future in [pool.submit(work) for _ in range(workers)]:
                     future.result()
@@ -70,15 +69,14 @@ class ChatSender:
                 self._stopping.set()
                 raise
 
-    def _ask(self, request: Any, messages: list[dict[str, Any]]) -> str | None:
+    def _ask(self, session: Session, request: Any, messages: Messages) -> str | None:
         """None if the run was stopped meanwhile."""
         attempts = max(1, self._lm.max_retries)
         for attempt in range(1, attempts + 1):
             try:
-                response = self._lm.model_call([messages], gen_kwargs=request.args[1])
-                return self._reply(request, response)
+                return self._reply(request, self._post(session, messages, request.args[1]))
             except Exception as error:  # Each backend's client raises its own kinds.
-                cause, wait = _diagnose(error, attempt)
+                cause, wait = self._diagnose(error, attempt)
             if wait is None or attempt == attempts:
                 break
             if self._stopping.wait(wait):
@@ -91,6 +89,25 @@ class ChatSender:
             "timeout in --model_args. If the server will never answer some claims, "
             f"{flag('count_failed_as_wrong')} scores them as wrong and marks the result."
         )
+
+    def _post(self, session: Session, messages: Messages, gen_kwargs: dict[str, Any]) -> Any:
+        lm = self._lm
+        if not self._has_stock_call:
+            return lm.model_call([messages], gen_kwargs=gen_kwargs)
+        # The stock call, but with one TLS handshake a worker. Plain connections cost nothing to
+        # open, and simple servers stall for 40 ms a reply on one that is kept.
+        if lm.base_url.startswith("http:"):
+            session.headers["Connection"] = "close"
+        settings = {"gen_kwargs": deepcopy(gen_kwargs), "seed": lm._seed, "eos": lm._eos_string}
+        response = session.post(
+            lm.base_url,
+            json=lm._create_payload(messages, generate=True, **settings),
+            headers=lm.header,
+            verify=lm.verify_certificate,
+            timeout=lm.timeout,
+        )
+        response.raise_for_status()
+        return response.json()
 
     def _reply(self, request: Any, response: Any) -> str:
         try:
@@ -113,37 +130,20 @@ class ChatSender:
         # JSON can carry half a surrogate pair, which would cost the whole samples file.
         return reply.encode(errors="replace").decode()
 
-
-def _diagnose(error: Exception, attempt: int) -> tuple[str, float | None]:
-    """The cause, and the seconds to wait if another try could help.
-
-    The error's own text is left out, because URLs and response bodies can hold an API key.
-    """
-    response = getattr(error, "response", None)
-    status = getattr(response, "status_code", None)
-    wait = min(2.0 ** (attempt - 1), _LONGEST_WAIT_SECONDS)
-    if response is None or status is None:
-        return str(error) if isinstance(error, _BadResponseError) else type(error).__name__, wait
-    if status < 500 and status not in _WORTH_RETRYING:
-        return f"HTTP {status}", None
-    asked = response.headers.get("Retry-After", "")
-    return f"HTTP {status}", min(float(asked), _LONGEST_WAIT_SECONDS) if asked.isdecimal() else wait
-
-
-def _image_part(picture: Picture) -> dict[str, Any]:
-    media_type, content = picture.encode()
-    url = f"data:{media_type};base64,{base64.b64encode(content).decode()}"
-    return {"type": "image_url", "image_url": {"url": url, "detail": "auto"}}
-
-
-def _messages(request: Any, images: Iterator[dict[str, Any]]) -> list[dict[str, Any]]:
-    """The chat, with each image where its placeholder stood."""
-    messages: list[dict[str, Any]] = json.loads(request.args[0].prompt)
-    for message in messages:
-        texts = message["content"].split(IMAGE) if pictures_of(request) else [message["content"]]
-        parts = []
-        for index, text in enumerate(map(restore_placeholders, texts)):
-            parts += [next(images)] if index else []
-            parts += [{"type": "text", "text": text}] if text else []
-        message["content"] = parts if len(texts) > 1 else restore_placeholders(texts[0])
-    return messages
+    def _diagnose(self, error: Exception, attempt: int) -> tuple[str, float | None]:
+        """The cause, and the seconds to wait if another try could help."""
+        response = getattr(error, "response", None)
+        status = getattr(response, "status_code", None)
+        wait = min(2.0 ** (attempt - 1), _LONGEST_WAIT_SECONDS)
+        if response is None or status is None:
+            # A client's own text quotes the URL, which can hold an API key.
+            return str(error) if isinstance(error, _BadResponseError) else type(
+                error
+            ).__name__, wait
+        keys = {f"{n}_header": v.removeprefix("Bearer ") for n, v in self._lm.header.items()}
+        said = without_secrets(response.text, {**keys, "url": self._lm.base_url})
+        cause = f"HTTP {status} {' '.join(said.split()):.300}"
+        if status < 500 and status not in _WORTH_RETRYING:
+            return cause, None
+        asked = response.headers.get("Retry-After", "")
+        return cause, min(float(asked), _LONGEST_WAIT_SECONDS) if asked.isdecimal() else wait

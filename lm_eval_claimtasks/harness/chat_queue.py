@@ -1,0 +1,66 @@
+"""Requests as chat messages, with each image encoded once and a little ahead of its use."""
+
+import base64
+import json
+import os
+import threading
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import lru_cache, partial
+from typing import Any, Self
+
+from lm_eval_claimtasks.claims import IMAGE
+from lm_eval_claimtasks.harness.markup import restore_placeholders
+from lm_eval_claimtasks.harness.visuals import pictures_of
+from lm_eval_claimtasks.images import Picture
+
+Messages = list[dict[str, Any]]
+
+_REQUESTS_AHEAD = 8
+
+
+class ChatQueue:
+    """For several threads to take from. It holds only the images of the next few requests."""
+
+    def __init__(self, requests: Sequence[Any]) -> None:
+        self._requests = requests
+        self._next = 0
+        self._taking = threading.Lock()
+        self._encoders = ThreadPoolExecutor(min(4, os.cpu_count() or 1))
+        most_images = max((len(pictures_of(request)) for request in requests), default=0)
+        room = most_images + 2 * _REQUESTS_AHEAD
+        self._encoding = lru_cache(room)(partial(self._encoders.submit, _image_part))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_error: object) -> None:
+        self._encoders.shutdown(cancel_futures=True)
+
+    def take(self) -> tuple[Any, Messages] | None:
+        with self._taking:
+            upcoming = self._requests[self._next : self._next + _REQUESTS_AHEAD]
+            self._next += 1
+            images = [list(map(self._encoding, pictures_of(request))) for request in upcoming]
+        if not upcoming:
+            return None
+        return upcoming[0], _messages(upcoming[0], (image.result() for image in images[0]))
+
+
+def _image_part(picture: Picture) -> dict[str, Any]:
+    media_type, content = picture.encode()
+    url = f"data:{media_type};base64,{base64.b64encode(content).decode()}"
+    return {"type": "image_url", "image_url": {"url": url, "detail": "auto"}}
+
+
+def _messages(request: Any, images: Iterator[dict[str, Any]]) -> Messages:
+    """The chat, with each image where its placeholder stood."""
+    messages: Messages = json.loads(request.args[0].prompt)
+    for message in messages:
+        texts = message["content"].split(IMAGE) if pictures_of(request) else [message["content"]]
+        parts = []
+        for index, text in enumerate(map(restore_placeholders, texts)):
+            parts += [next(images)] if index else []
+            parts += [{"type": "text", "text": text}] if text else []
+        message["content"] = parts if len(texts) > 1 else restore_placeholders(texts[0])
+    return messages
