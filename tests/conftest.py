@@ -9,6 +9,12 @@ from chat_server import ChatServer, Loopback
 from lm_eval_claimtasks.benchmarks.claimsynth.generate import generate
 
 
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_setupnodes(specs):
+    """Share the cores out. Numerical libraries crawl when their threads have to take turns."""
+    os.environ.setdefault("OMP_NUM_THREADS", str(max(1, (os.cpu_count() or 1) // len(specs))))
+
+
 class NothingThere(Loopback):
     def handle(self, handler):
         return 404, (), b""

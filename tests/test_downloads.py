@@ -47,6 +47,7 @@ def mirror(generated, monkeypatch, tmp_path):
         for name in ("HF_ENDPOINT", "CLAIMTASKS_GITHUB_MIRROR"):
             monkeypatch.setenv(name, running.url)
         monkeypatch.setenv("HF_HOME", str(tmp_path / "hub"))
+        monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
         monkeypatch.delenv("HF_TOKEN", raising=False)
         monkeypatch.setenv("CLAIMTASKS_DATA", str(tmp_path / "data"))
         yield running

@@ -23,7 +23,7 @@ def served():
         probe.bind(("127.0.0.1", 0))
         address = probe.getsockname()
     serve = [BIN / "transformers", "serve", "--host", address[0], "--port", str(address[1])]
-    with subprocess.Popen([*serve, "--device", "cpu"]) as process:
+    with subprocess.Popen([*serve, "--device", "cpu", "--dtype", "float32"]) as process:
         try:
             deadline = time.monotonic() + 300
             while not is_open(address):

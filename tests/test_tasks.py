@@ -69,7 +69,7 @@ def test_nothing_that_leaks_a_label_reaches_a_prompt(everything, generated):
 
 
 def test_replies_may_run_past_a_blank_line(everything):
-    assert {json.dumps(seen.settings["stop"]) for seen in everything[1]} == {"[]"}
+    assert not any("stop" in seen.settings for seen in everything[1])
     assert min(seen.settings["max_tokens"] for seen in everything[1]) >= 512
 
 

@@ -99,9 +99,12 @@ class ChatSender:
         if lm.base_url.startswith("http:"):
             session.headers["Connection"] = "close"
         settings = {"gen_kwargs": deepcopy(gen_kwargs), "seed": lm._seed, "eos": lm._eos_string}
+        payload = lm._create_payload(messages, generate=True, **settings)
+        if payload.get("stop") == []:  # `transformers serve` fails on an empty list.
+            del payload["stop"]
         response = session.post(
             lm.base_url,
-            json=lm._create_payload(messages, generate=True, **settings),
+            json=payload,
             headers=lm.header,
             verify=lm.verify_certificate,
             timeout=lm.timeout,
