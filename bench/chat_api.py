@@ -2,7 +2,7 @@
 
 python bench/chat_api.py ClimateViz_test.csv FOLDER_OF_PNGS [CLAIMS ...]
 
-The plain task holds every decoded image in memory, so it runs only up to 1,000 claims.
+The plain task holds every decoded image in memory, so it runs only up to 2,000 claims.
 """
 
 import json
@@ -12,7 +12,7 @@ from pathlib import Path
 
 from workload import InstantServer, data_folder, lm_eval_arguments, measure
 
-MOST_FOR_PLAIN = 1000
+MOST_FOR_PLAIN = 2000
 PLAIN_YAML = """
 task: plain
 dataset_path: json
@@ -46,7 +46,7 @@ def plain_task(folder: Path, rows: list[dict[str, str]]) -> Path:
 
 
 def main(test_csv: str, pictures: str, *sizes: str) -> None:
-    for claims in map(int, sizes or (1000, 10_004)):
+    for claims in map(int, sizes or (2000, 10_004)):
         with tempfile.TemporaryDirectory() as scratch, InstantServer() as server:
             folder = Path(scratch)
             rows = data_folder(folder, Path(test_csv), Path(pictures), claims)

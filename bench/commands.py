@@ -83,7 +83,7 @@ def through_commands(server: InstantServer, data: Path, out: Path) -> None:
 
 def main(*sizes: str) -> None:
     start_up()
-    for charts in sizes or ("12", "2500"):
+    for charts in sizes or ("12", "750"):
         print(f"{charts} charts")
         with tempfile.TemporaryDirectory() as scratch, InstantServer() as server:
             server.REPLY = server.REPLY.replace(b'"support"', json.dumps(GRAPH).encode())

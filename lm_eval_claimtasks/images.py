@@ -66,7 +66,7 @@ class Picture:
         if not self.max_side and _needs_no_flattening(image, content):
             return Image.MIME[str(image.format)], content
         encoded = io.BytesIO()
-        self._flatten(image).save(encoded, "PNG", compress_level=3)
+        self._flatten(image).save(encoded, "PNG", compress_level=1)
         return "image/png", encoded.getvalue()
 
     def _content(self) -> bytes:

@@ -97,7 +97,7 @@ class ChatSender:
         # The stock call, but with one TLS handshake a worker. Plain connections cost nothing to
         # open, and simple servers stall for 40 ms a reply on one that is kept.
         if lm.base_url.startswith("http:"):
-            session.headers["Connection"] = "close"
+            session.close()
         settings = {"gen_kwargs": deepcopy(gen_kwargs), "seed": lm._seed, "eos": lm._eos_string}
         payload = lm._create_payload(messages, generate=True, **settings)
         if payload.get("stop") == []:  # `transformers serve` fails on an empty list.
