@@ -1,5 +1,6 @@
 """CSV files as spreadsheets save and open them."""
 
+import codecs
 import csv
 import io
 import re
@@ -74,7 +75,9 @@ class Sheet:
                     line += [""] * (width - len(line))
                     line.insert(width, "" if index else name)
         self.lines.append([as_text(record.get(name, "")) for name in self.columns])
-        write_atomically(self.path, "\ufeff" + _format(self.lines, self.delimiter))
+        # Excel needs the byte-order mark that it wrote; other readers trip over a new one.
+        marked = self.path.exists() and self.path.read_bytes().startswith(codecs.BOM_UTF8)
+        write_atomically(self.path, "\ufeff" * marked + _format(self.lines, self.delimiter))
 
 
 def as_text(cell: str) -> str:
