@@ -6,7 +6,7 @@ import os
 import threading
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import Any, Self
 
 from lm_eval_claimtasks.claims import IMAGE
@@ -29,7 +29,7 @@ class ChatQueue:
         self._encoders = ThreadPoolExecutor(min(4, os.cpu_count() or 1))
         most_images = max((len(pictures_of(request)) for request in requests), default=0)
         room = most_images + 2 * _REQUESTS_AHEAD
-        self._encoding = lru_cache(room)(partial(self._encoders.submit, _image_part))
+        self._encoding = lru_cache(room)(lambda each: self._encoders.submit(_image_part, each))
 
     def __enter__(self) -> Self:
         return self

@@ -51,7 +51,8 @@ def _linear(layer: torch.nn.Linear, inputs: torch.Tensor) -> torch.Tensor:
 
 def _many_rows(layer: torch.nn.Linear, inputs: torch.Tensor) -> torch.Tensor:
     product = onednn_linear if torch.backends.cpu.get_cpu_capability() == "AVX512" else linear
-    return product(*_widened(layer, inputs)).to(inputs.dtype)
+    outputs: torch.Tensor = product(*_widened(layer, inputs))
+    return outputs.to(inputs.dtype)
 
 
 def _convolution(layer: torch.nn.Conv2d, inputs: torch.Tensor) -> torch.Tensor:
