@@ -56,7 +56,8 @@ def _many_rows(layer: torch.nn.Linear, inputs: torch.Tensor) -> torch.Tensor:
 
 
 def _convolution(layer: torch.nn.Conv2d, inputs: torch.Tensor) -> torch.Tensor:
-    return layer._conv_forward(*_widened(layer, inputs)).to(inputs.dtype)
+    outputs: torch.Tensor = layer._conv_forward(*_widened(layer, inputs))
+    return outputs.to(inputs.dtype)
 
 
 def _widened(
