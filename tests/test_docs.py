@@ -25,7 +25,7 @@ def blocks(page):
     return [(language, code) for language, code in found if not NOT_RUN.search(code)]
 
 
-@pytest.mark.parametrize("page", filter(blocks, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*filter(blocks, PAGES)], ids=lambda page: page.name)
 def test_the_commands_run(page, server, generated, tiny_vlm, tmp_path):
     script = PRELUDE + "".join(
         code if language == "sh" else f"python - <<'PYTHON'\n{code}PYTHON\n"
