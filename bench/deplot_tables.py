@@ -13,7 +13,7 @@ import torch
 
 from lm_eval_claimtasks.benchmarks.climateviz.deplot import MODEL, extract_tables
 from lm_eval_claimtasks.devices import best_device
-from lm_eval_claimtasks.images import Picture
+from lm_eval_claimtasks.files.images import Picture
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests" / "deplot"))
 from model_card import model_card_tables

@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from enum import Enum, auto
 from pathlib import Path
 from typing import Any, Protocol
 
+from lm_eval_claimtasks.answers import Answers
 from lm_eval_claimtasks.options import Options
 
 Doc = Mapping[str, Any]
@@ -15,24 +15,11 @@ IMAGE = "<image>"
 """Marks an image's place in a prompt."""
 
 
-class Meaning(Enum):
-    """What a phrase in a reply says, before a benchmark gives it a label."""
-
-    SUPPORT = auto()
-    REFUTE = auto()
-    NOT_ENOUGH_INFO = auto()
-    NOT_SUPPORT = auto()
-    NOT_REFUTE = auto()
-    FIRST = auto()
-    SECOND = auto()
-    UNCLEAR = auto()
-
-
 @dataclass(frozen=True)
 class Setting:
     """One way to ask a benchmark's questions: what the model gets and what it may answer."""
 
-    answers: Mapping[Meaning, str]
+    answers: Answers
     images: int = 0
     table: str | None = None
     """Which kind of table text the prompt holds, if any."""
@@ -41,7 +28,7 @@ class Setting:
 
     @property
     def labels(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(self.answers.values()))
+        return self.answers.labels
 
 
 @dataclass(frozen=True, slots=True)
@@ -97,6 +84,10 @@ class Evidence:
     notes: tuple[str, ...] = ()
     instead: tuple[str, ...] = ()
     """Tasks that need none of what is missing."""
+    departures: tuple[str, ...] = ()
+    """How the evidence differs from the official, or may. Each makes a run unofficial."""
+    verified: bool = False
+    """Whether it was checked against its publisher's checksums."""
 
 
 class Reader(Protocol):

@@ -32,7 +32,7 @@ Runs = Annotated[list[Path], Argument(help=_RUN)]
 
 
 def _options(data: Path | None, metadata: str = "{}") -> "Options":
-    from lm_eval_claimtasks.files import parse_json
+    from lm_eval_claimtasks.files.disk import parse_json
     from lm_eval_claimtasks.options import Options
 
     if not isinstance(given := parse_json(metadata, "--metadata"), dict):

@@ -10,7 +10,7 @@ from lm_eval_claimtasks.benchmarks.climateviz.graphs import pending_graphs
 from lm_eval_claimtasks.benchmarks.climateviz.library import Library
 from lm_eval_claimtasks.benchmarks.loading import load
 from lm_eval_claimtasks.errors import ClaimTasksError, first_few
-from lm_eval_claimtasks.files import require_writable
+from lm_eval_claimtasks.files.disk import require_writable
 from lm_eval_claimtasks.options import Options
 
 

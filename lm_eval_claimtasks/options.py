@@ -9,7 +9,7 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from lm_eval_claimtasks.errors import ClaimTasksError
-from lm_eval_claimtasks.files import cache_folder
+from lm_eval_claimtasks.locations import cache_folder
 
 PREFIX = "claimtasks_"
 
@@ -38,6 +38,7 @@ class Options(BaseModel):
     skip_missing: bool = False
     max_image_side: _Number | None = Field(default=None, ge=16)
     count_failed_as_wrong: bool = False
+    model_id: str | None = Field(default=None, min_length=1)
     val_version: Annotated[Literal["v1.0", "v1.1"], BeforeValidator(_version)] = "v1.1"
     context_chars: _Number = Field(default=30_000, ge=1)
     include_unlabelled: bool = False

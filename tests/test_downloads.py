@@ -11,9 +11,9 @@ from chat_server import Loopback
 from support import BIN, claimtasks
 
 from lm_eval_claimtasks.benchmarks.sciclaimeval.releases import TEST, VAL_V1_0, VAL_V1_1
-from lm_eval_claimtasks.downloads import GitHubFile
 from lm_eval_claimtasks.errors import ClaimTasksError
-from lm_eval_claimtasks.store import Store
+from lm_eval_claimtasks.files.downloads import GitHubFile
+from lm_eval_claimtasks.files.store import Store
 
 V1_0 = "--metadata", '{"claimtasks_val_version": "v1.0"}'
 

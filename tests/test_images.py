@@ -5,9 +5,9 @@ import pytest
 from PIL import Image
 from support import evaluate, loaded
 
-from lm_eval_claimtasks import images
 from lm_eval_claimtasks.errors import ClaimTasksError
-from lm_eval_claimtasks.images import Picture
+from lm_eval_claimtasks.files import images
+from lm_eval_claimtasks.files.images import Picture
 
 GREYS = np.kron([[0, 85, 170], [255, 170, 85]], np.ones((16, 16))).astype(np.uint8)
 CLEAN = Image.fromarray(GREYS).convert("RGB")

@@ -183,7 +183,7 @@ def test_kinds_of_reply(benchmark_name, reply, label):
 @SEEDED
 @given(NOISE, st.sampled_from(sorted(ANSWERS)))
 def test_any_text_gives_one_of_the_labels_or_none(reply, name):
-    assert parse_label(reply, ANSWERS[name]) in (None, *ANSWERS[name].values())
+    assert parse_label(reply, ANSWERS[name]) in (None, *ANSWERS[name].labels)
 
 
 @SEEDED

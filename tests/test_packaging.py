@@ -24,8 +24,9 @@ LEFT_OUT = (
     "peft",
 )
 LAYERS = [
-    *("errors", "locations", "files", "devices", "options", "claims", "downloads", "store"),
-    *("sheets", "images", "scoring", "benchmarks", "harness", "analysis", "commands", "cli"),
+    *("errors", "locations", "fingerprints", "options", "answers", "replies", "claims", "asked"),
+    *("files", "devices", "engines", "scoring", "benchmarks", "harness", "analysis", "commands"),
+    "cli",
 ]
 
 

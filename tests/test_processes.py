@@ -10,7 +10,7 @@ LAUNCHER = """
 import os, sys
 from lm_eval.__main__ import cli_evaluate
 from lm_eval_claimtasks.harness.cached.model import CachedMultimodalLM as Model
-from lm_eval_claimtasks.files import fingerprint
+from lm_eval_claimtasks.fingerprints import fingerprint
 
 stock = Model.generate_until
 

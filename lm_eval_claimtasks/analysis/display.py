@@ -13,7 +13,7 @@ from rich.table import Column
 from rich.table import Table as RichTable
 from rich.text import Text
 
-from lm_eval_claimtasks.sheets import to_csv
+from lm_eval_claimtasks.files.sheets import to_csv
 
 if TYPE_CHECKING:
     from lm_eval_claimtasks.analysis.audit import Audit

@@ -12,7 +12,7 @@ from lm_eval_claimtasks.benchmarks.climateviz.rows import read_rows
 from lm_eval_claimtasks.benchmarks.sciclaimeval.benchmark import SciClaimEvalReader, subtask_of
 from lm_eval_claimtasks.claims import Claim, Reader, Split
 from lm_eval_claimtasks.errors import ClaimTasksError, first_few, refuse
-from lm_eval_claimtasks.files import parse_json, read_text, write_atomically
+from lm_eval_claimtasks.files.disk import parse_json, read_text, write_atomically
 from lm_eval_claimtasks.options import Options, flag
 from lm_eval_claimtasks.scoring.bootstrap import Estimate, estimate
 from lm_eval_claimtasks.scoring.labels import parse_label

@@ -10,8 +10,10 @@ from typing import Any
 from lm_eval_claimtasks.benchmarks.catalog import TaskSpec
 from lm_eval_claimtasks.benchmarks.loading import OUTPUT_FORMAT, claim_from_doc
 from lm_eval_claimtasks.errors import ClaimTasksError, first_few
-from lm_eval_claimtasks.files import fingerprint, parse_json, read_json, read_text
+from lm_eval_claimtasks.files.disk import parse_json, read_json, read_text
+from lm_eval_claimtasks.fingerprints import fingerprint
 from lm_eval_claimtasks.options import Options
+from lm_eval_claimtasks.replies import Reply
 from lm_eval_claimtasks.scoring.metrics import Tally, overlap_keys
 from lm_eval_claimtasks.scoring.records import Record
 
@@ -135,7 +137,9 @@ def read_samples(path: Path, spec: TaskSpec, folder: Path = Path()) -> list[Samp
                 continue
             images = (folder / name for name in logged.get("image_files", ()))
             claim = claim_from_doc(logged["doc"], images)
-            record = Record.from_reply(claim, str(logged["filtered_resps"][0]), setting)
+            record = Record.from_replies(
+                claim, [Reply(str(logged["filtered_resps"][0]))], setting.answers
+            )
             overlap = {key: float(logged[key]) for key in keys if key in logged}
             samples.append(Sample(replace(record, overlap=overlap), logged["doc"]["images"]))
         except (AttributeError, LookupError, TypeError, ValueError) as error:

@@ -2,7 +2,7 @@
 
 import difflib
 import importlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
@@ -13,11 +13,11 @@ from more_itertools import always_iterable
 
 from lm_eval_claimtasks.claims import Benchmark, Reader, Setting
 from lm_eval_claimtasks.errors import ClaimTasksError, refuse
-from lm_eval_claimtasks.files import cache_folder
-from lm_eval_claimtasks.locations import TASK_YAMLS
+from lm_eval_claimtasks.locations import TASK_YAMLS, cache_folder
 from lm_eval_claimtasks.options import Options
-from lm_eval_claimtasks.scoring.metrics import split_name
+from lm_eval_claimtasks.scoring.metrics import Tally, split_name
 from lm_eval_claimtasks.scoring.overlap import TRIPLET_METRICS, TripletScorer
+from lm_eval_claimtasks.scoring.records import Record
 
 
 @dataclass(frozen=True)
@@ -41,6 +41,26 @@ class TaskSpec:
         for metric in metrics:
             split_name(metric)
         return cls(name, benchmark, setting, split, metrics)
+
+    def recorded(self) -> dict[str, Any]:
+        """For a run's results: all that it takes to read them without the YAML or the data."""
+        return {
+            "benchmark": self.benchmark_name,
+            "setting": self.setting_name,
+            "split": self.split,
+            "metrics": list(self.metrics),
+        }
+
+    @classmethod
+    def from_recorded(cls, name: str, recorded: Mapping[str, Any]) -> "TaskSpec":
+        benchmark, setting, split = (recorded[key] for key in ("benchmark", "setting", "split"))
+        return cls(name, benchmark, setting, split, tuple(recorded["metrics"]))
+
+    def tally(self, records: Sequence[Record]) -> Tally:
+        return Tally(records, self.setting.labels)
+
+    def higher_is_better(self, metric: str) -> bool | None:
+        return {"first_image_rate": None, "cut_off_rate": False}.get(metric, True)
 
     @property
     def benchmark(self) -> Benchmark:
@@ -93,6 +113,16 @@ class TaskSpec:
 def tasks() -> dict[str, TaskSpec]:
     configs = [_load(path) for path in sorted(TASK_YAMLS.glob("*/*.yaml"))]
     return {config["task"]: TaskSpec.from_config(config) for config in configs}
+
+
+def pack_config(spec: TaskSpec) -> Mapping[str, Any] | None:
+    """The pack's own YAML for this benchmark, setting and split, with `!function`s as text."""
+    wanted = spec.benchmark_name, spec.setting_name, spec.split
+    for path in sorted(TASK_YAMLS.glob("*/*.yaml")):
+        config = _load(path)
+        if tuple(map(config.get, ("dataset_path", "dataset_name", "test_split"))) == wanted:
+            return config
+    return None
 
 
 def find_task(name: str) -> TaskSpec:

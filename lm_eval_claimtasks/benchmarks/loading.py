@@ -10,8 +10,8 @@ from typing import Any
 from lm_eval_claimtasks.benchmarks.catalog import TaskSpec
 from lm_eval_claimtasks.claims import Claim, Evidence, Reader, Split
 from lm_eval_claimtasks.errors import ClaimTasksError
-from lm_eval_claimtasks.files import fingerprint
-from lm_eval_claimtasks.images import Picture, check_pictures
+from lm_eval_claimtasks.files.images import Picture, check_pictures
+from lm_eval_claimtasks.fingerprints import fingerprint
 from lm_eval_claimtasks.options import Options, flag
 
 OUTPUT_FORMAT = 1
@@ -20,11 +20,15 @@ OUTPUT_FORMAT = 1
 
 @dataclass(frozen=True)
 class Loaded:
+    spec: TaskSpec
+    """With the labels and metrics that this data has."""
     split: Split
     claims: Sequence[Claim]
     pictures: Mapping[Path, Picture]
     notes: tuple[str, ...]
     folder: Path
+    departures: tuple[str, ...]
+    evidence_verified: bool
 
     def doc(self, claim: Claim) -> dict[str, Any]:
         """The claim as the harness holds, hashes and logs it. Prompt hooks get this."""
@@ -72,15 +76,29 @@ def load(spec: TaskSpec, options: Options) -> Loaded:
         )
     if evidence.lacks and not (options.skip_missing and evidence.claims):
         raise ClaimTasksError(_what_is_missing(spec, evidence))
-    return checked(reader, split, in_fair_order(evidence.claims), options, evidence.notes)
+    return checked(spec, reader, split, in_fair_order(evidence.claims), options, evidence)
 
 
 def checked(
-    reader: Reader, split: Split, claims: Sequence[Claim], options: Options, notes: Sequence[str]
+    spec: TaskSpec,
+    reader: Reader,
+    split: Split,
+    claims: Sequence[Claim],
+    options: Options,
+    evidence: Evidence,
 ) -> Loaded:
     paths = (path for claim in claims for path in claim.images)
     pictures = check_pictures(paths, options.max_image_side)
-    return Loaded(split, claims, pictures, tuple(notes), reader.folder)
+    return Loaded(
+        spec,
+        split,
+        claims,
+        pictures,
+        evidence.notes,
+        reader.folder,
+        evidence.departures,
+        evidence.verified,
+    )
 
 
 def in_fair_order(claims: Sequence[Claim]) -> list[Claim]:

@@ -6,7 +6,7 @@ from lm_eval_claimtasks.benchmarks.catalog import TaskSpec
 from lm_eval_claimtasks.benchmarks.loading import Loaded, checked
 from lm_eval_claimtasks.claims import Claim, Split
 from lm_eval_claimtasks.errors import ClaimTasksError
-from lm_eval_claimtasks.files import fingerprint
+from lm_eval_claimtasks.fingerprints import fingerprint
 from lm_eval_claimtasks.options import Options
 
 
@@ -39,4 +39,4 @@ def choose_shots(
             )
         uses = Counter(shot.cluster for shot in shots)
         shots.append(min(fitting, key=lambda claim: uses[claim.cluster]))
-    return checked(reader, split, shots, options, ())
+    return checked(spec, reader, split, shots, options, evidence)

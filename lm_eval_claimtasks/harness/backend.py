@@ -11,7 +11,7 @@ from tqdm import tqdm
 
 from lm_eval_claimtasks.claims import IMAGE
 from lm_eval_claimtasks.errors import ClaimTasksError, log
-from lm_eval_claimtasks.files import fingerprint
+from lm_eval_claimtasks.fingerprints import fingerprint
 from lm_eval_claimtasks.harness.chat_api import ChatSender, FailedReply
 from lm_eval_claimtasks.harness.lengths import refuse_overlong
 from lm_eval_claimtasks.harness.markup import Escaper

@@ -10,9 +10,9 @@ from functools import lru_cache
 from typing import Any, Self
 
 from lm_eval_claimtasks.claims import IMAGE
+from lm_eval_claimtasks.files.images import Picture
 from lm_eval_claimtasks.harness.markup import restore_placeholders
 from lm_eval_claimtasks.harness.visuals import pictures_of
-from lm_eval_claimtasks.images import Picture
 
 Messages = list[dict[str, Any]]
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from lm_eval_claimtasks.benchmarks.loading import OUTPUT_FORMAT
 from lm_eval_claimtasks.errors import log
-from lm_eval_claimtasks.files import fingerprint
+from lm_eval_claimtasks.fingerprints import fingerprint
 from lm_eval_claimtasks.harness.aggregation import STDERR
 from lm_eval_claimtasks.harness.backend import Backend
 from lm_eval_claimtasks.harness.task import ClaimTask

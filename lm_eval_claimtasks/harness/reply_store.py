@@ -6,7 +6,7 @@ from typing import Any
 
 from lm_eval.api.model import hash_args
 
-from lm_eval_claimtasks.files import cache_folder
+from lm_eval_claimtasks.locations import cache_folder
 
 
 class ReplyStore:

@@ -19,6 +19,7 @@ from lm_eval_claimtasks.harness.backend import Backend
 from lm_eval_claimtasks.harness.markup import Escaper
 from lm_eval_claimtasks.harness.visuals import Visuals
 from lm_eval_claimtasks.options import Options, is_meant_for_us
+from lm_eval_claimtasks.replies import Reply
 from lm_eval_claimtasks.scoring.records import Record
 
 registration.install()  # For an interpreter that did not run the `.pth` file.
@@ -165,5 +166,7 @@ class ClaimTask(ConfigurableTask):
     def process_results(self, doc: Doc, results: Sequence[str]) -> dict[str, Any]:
         if "bypass" in self._aggregation_list:  # --predict_only
             return {"bypass": 0}
-        record = Record.from_reply(claim_from_doc(doc), str(results[0]), self.setting)
+        record = Record.from_replies(
+            claim_from_doc(doc), [Reply(str(results[0]))], self.setting.answers
+        )
         return self.aggregator.items(record)

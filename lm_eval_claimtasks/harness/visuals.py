@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from functools import lru_cache
 from typing import Any
 
-from lm_eval_claimtasks.images import Picture
+from lm_eval_claimtasks.files.images import Picture
 
 # A chart's claims are adjacent, so a few entries save most decoding.
 _decode = lru_cache(maxsize=8)(Picture.open)

@@ -14,7 +14,8 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from lm_eval_claimtasks.files import fingerprint, is_writable, write_atomically
+from lm_eval_claimtasks.files.disk import is_writable, write_atomically
+from lm_eval_claimtasks.fingerprints import fingerprint
 from lm_eval_claimtasks.scoring.token_vectors import Tokens, Vectors, load_encoder
 
 Claim = tuple[tuple[str, ...], tuple[str, ...]]

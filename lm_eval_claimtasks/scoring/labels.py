@@ -1,11 +1,11 @@
 """The label in a reply: the last explicit answer, else a clear verdict in prose, else none."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from functools import lru_cache
 from itertools import pairwise
 
-from lm_eval_claimtasks.claims import Meaning
+from lm_eval_claimtasks.answers import Answers, Meaning
 from lm_eval_claimtasks.scoring.phrases import bare_meaning, meanings, settle
 from lm_eval_claimtasks.scoring.thinking import drop_thinking
 
@@ -44,10 +44,10 @@ _TYPOGRAPHY = str.maketrans("_’“”：。–—", ' \'"":.--')
 _cached_meanings = lru_cache(maxsize=1024)(meanings)  # Models that loop repeat their sentences.
 
 
-def parse_label(reply: str, answers: Mapping[Meaning, str]) -> str | None:
-    choosing = Meaning.FIRST in answers
+def parse_label(reply: str, answers: Answers, cut_off: bool = False) -> str | None:
+    choosing = Meaning.FIRST in answers.meanings
     text = _own_answer(_normalise(drop_thinking(reply)), choosing)
-    return answers.get(_meaning(text, choosing))
+    return answers.meanings.get(_meaning(text, choosing))
 
 
 def ends_mid_sentence(reply: str) -> bool:

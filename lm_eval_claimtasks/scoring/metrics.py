@@ -25,7 +25,15 @@ _SLICES = {
     "table": ("evidence", {"table"}),
     "figure": ("evidence", {"figure"}),
 }
-_LABEL_METRICS = ("acc", "parse_rate", "macro_f1", "pair_acc", "f1_supported", "first_image_rate")
+_LABEL_METRICS = (
+    "acc",
+    "parse_rate",
+    "macro_f1",
+    "pair_acc",
+    "f1_supported",
+    "first_image_rate",
+    "cut_off_rate",
+)
 _NAME = re.compile(f"({'|'.join((*_LABEL_METRICS, *TRIPLET_METRICS))})(?:_({'|'.join(_SLICES)}))?")
 
 
@@ -89,6 +97,10 @@ class Tally:
                 return self._ratio(labelled & self._correct, labelled)
             case "parse_rate":
                 return self._ratio(answered, rows)
+            case "cut_off_rate":
+                told = [[each for each in r.replies if each.finish_reason] for r in self.records]
+                cut_off = [sum(each.cut_off for each in replies) for replies in told]
+                return self._ratio(rows * cut_off, rows * [*map(len, told)])
             case "first_image_rate":
                 return self._ratio(rows & (self._predicted == 0), answered)
             case "macro_f1":

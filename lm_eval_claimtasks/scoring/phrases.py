@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
-from lm_eval_claimtasks.claims import Meaning
+from lm_eval_claimtasks.answers import Meaning
 
 _MOST_MENTIONS = 8
 _LOOK_BACK = 400

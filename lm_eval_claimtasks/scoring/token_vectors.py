@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from lm_eval_claimtasks import devices
 from lm_eval_claimtasks.errors import ClaimTasksError, first_few
-from lm_eval_claimtasks.files import fingerprint
+from lm_eval_claimtasks.fingerprints import fingerprint
 
 Tokens = tuple[int, ...]
 Vectors = NDArray[np.float32]

@@ -16,9 +16,9 @@ from cached_cases import (
     stock_replies,
 )
 
+from lm_eval_claimtasks.files.images import Picture
 from lm_eval_claimtasks.harness.cached import batch, cpu, decoder, engine
 from lm_eval_claimtasks.harness.visuals import Visuals
-from lm_eval_claimtasks.images import Picture
 
 
 def spy(owner, name):

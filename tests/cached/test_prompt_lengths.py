@@ -12,9 +12,9 @@ from cached_cases import GREEDY, image, load, model_folder, request
 from lm_eval.models.openai_completions import LocalChatCompletion, LocalCompletionsAPI
 
 from lm_eval_claimtasks.errors import ClaimTasksError
+from lm_eval_claimtasks.files.images import Picture
 from lm_eval_claimtasks.harness.lengths import fit_image, refuse_overlong
 from lm_eval_claimtasks.harness.visuals import Visuals
-from lm_eval_claimtasks.images import Picture
 
 REPLY = GREEDY["max_gen_toks"]
 SIZES = [(120, 70), (33, 200), (400, 400), (20, 20), (300, 40)]

@@ -10,7 +10,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 
 from lm_eval_claimtasks.benchmarks.claimsynth.generate import DEFAULT_SEED, VERSION, climate_rows
-from lm_eval_claimtasks.files import fingerprint
+from lm_eval_claimtasks.fingerprints import fingerprint
 
 SPLITS = ("test", "dev", "train")
 LABELS = ["NEI", "refute", "support"]

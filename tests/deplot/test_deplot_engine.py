@@ -13,7 +13,7 @@ from lm_eval_claimtasks import devices
 from lm_eval_claimtasks.benchmarks.climateviz.deplot import extract_tables
 from lm_eval_claimtasks.benchmarks.climateviz.deplot_batch import Batch
 from lm_eval_claimtasks.errors import ClaimTasksError
-from lm_eval_claimtasks.images import Picture
+from lm_eval_claimtasks.files.images import Picture
 
 MAX_TOKENS = 40
 

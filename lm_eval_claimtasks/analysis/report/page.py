@@ -11,7 +11,7 @@ from lm_eval_claimtasks.analysis.display import comparison_table, number, span
 from lm_eval_claimtasks.analysis.report.summary import NO_ANSWER, Summary
 from lm_eval_claimtasks.analysis.report.thumbnails import thumbnails
 from lm_eval_claimtasks.analysis.runs import Run
-from lm_eval_claimtasks.files import require_writable, write_atomically
+from lm_eval_claimtasks.files.disk import require_writable, write_atomically
 from lm_eval_claimtasks.options import Options
 
 PAGE_BYTES = 47_000_000

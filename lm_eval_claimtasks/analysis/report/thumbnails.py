@@ -10,7 +10,7 @@ from pathlib import Path
 from PIL import Image
 
 from lm_eval_claimtasks.errors import ClaimTasksError
-from lm_eval_claimtasks.images import Picture
+from lm_eval_claimtasks.files.images import Picture
 
 _LARGEST_SIDE, _SMALLEST_SIDE = 1400, 48
 _BYTES_A_PIXEL = 0.07  # What a chart takes in WebP at this quality: a first guess at the size.

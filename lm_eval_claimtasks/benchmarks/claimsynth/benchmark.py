@@ -14,9 +14,9 @@ from lm_eval_claimtasks.benchmarks.climateviz import benchmark as climateviz
 from lm_eval_claimtasks.benchmarks.sciclaimeval import benchmark as sciclaimeval
 from lm_eval_claimtasks.claims import Benchmark, Claim, Evidence, Reader, Setting, Split
 from lm_eval_claimtasks.errors import log
-from lm_eval_claimtasks.files import cache_folder
+from lm_eval_claimtasks.files.store import GENERATED_MARKER, Store
+from lm_eval_claimtasks.locations import cache_folder
 from lm_eval_claimtasks.options import Options
-from lm_eval_claimtasks.store import GENERATED_MARKER, Store
 
 SETTINGS = {**climateviz.SETTINGS, "pairs": sciclaimeval.SETTINGS["main"]}
 

@@ -17,8 +17,8 @@ from lm_eval_claimtasks.benchmarks.claimsynth.climate_files import (
 )
 from lm_eval_claimtasks.benchmarks.claimsynth.pair_files import pair_files
 from lm_eval_claimtasks.errors import ClaimTasksError
-from lm_eval_claimtasks.files import is_writable, read_json, replacing, write_atomically
-from lm_eval_claimtasks.store import GENERATED_MARKER
+from lm_eval_claimtasks.files.disk import is_writable, read_json, replacing, write_atomically
+from lm_eval_claimtasks.files.store import GENERATED_MARKER
 
 # Raise it whenever a claim, a label, a table or a picture changes.
 VERSION = 1

@@ -7,16 +7,18 @@ from lm_eval_claimtasks.benchmarks.climateviz.graphs import Graph
 from lm_eval_claimtasks.benchmarks.climateviz.library import OFFICIAL, Library
 from lm_eval_claimtasks.benchmarks.climateviz.published import published
 from lm_eval_claimtasks.benchmarks.climateviz.rows import REVISION, Chart
-from lm_eval_claimtasks.claims import Benchmark, Claim, Evidence, Meaning, Setting, Split
+from lm_eval_claimtasks.benchmarks.verdicts import verdicts
+from lm_eval_claimtasks.claims import Benchmark, Claim, Evidence, Setting, Split
 from lm_eval_claimtasks.errors import collect, first_few
 from lm_eval_claimtasks.options import Options
 
-_ANSWERS = {Meaning.SUPPORT: "support", Meaning.REFUTE: "refute", Meaning.NOT_ENOUGH_INFO: "NEI"}
+_ANSWERS = verdicts("support", "refute", "NEI")
+_EXPLAINED = verdicts("support", "refute", "NEI", marker="### Fact-Checking Label:")
 SETTINGS = {
     "ct": Setting(_ANSWERS, images=1),
     "ctt": Setting(_ANSWERS, images=1, table="chart"),
-    "ct_explain": Setting(_ANSWERS, images=1, explained=True),
-    "ctt_explain": Setting(_ANSWERS, images=1, table="chart", explained=True),
+    "ct_explain": Setting(_EXPLAINED, images=1, explained=True),
+    "ctt_explain": Setting(_EXPLAINED, images=1, table="chart", explained=True),
     "tt": Setting(_ANSWERS, table="chart"),
     "claim_only": Setting(_ANSWERS),
 }

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from lm_eval_claimtasks.errors import ClaimTasksError
-from lm_eval_claimtasks.images import Picture
+from lm_eval_claimtasks.files.images import Picture
 
 MODEL = "google/deplot"
 

@@ -12,7 +12,7 @@ from torchvision.transforms.functional import pil_to_tensor
 from lm_eval_claimtasks import devices
 from lm_eval_claimtasks.benchmarks.climateviz.deplot_batch import Batch, bytes_per_chart
 from lm_eval_claimtasks.errors import ClaimTasksError, first_few
-from lm_eval_claimtasks.images import Picture
+from lm_eval_claimtasks.files.images import Picture
 
 HEADER = "Generate underlying data table of the figure below:"
 # The processor's own font is a download from another hub repository.

@@ -10,8 +10,8 @@ from lm_eval_claimtasks.benchmarks.climateviz.library import Library
 from lm_eval_claimtasks.benchmarks.climateviz.rows import Chart
 from lm_eval_claimtasks.benchmarks.climateviz.tables import decode_table, open_tables, read_tables
 from lm_eval_claimtasks.errors import ClaimTasksError
-from lm_eval_claimtasks.files import require_writable
-from lm_eval_claimtasks.images import check_pictures
+from lm_eval_claimtasks.files.disk import require_writable
+from lm_eval_claimtasks.files.images import check_pictures
 
 
 @dataclass(frozen=True)

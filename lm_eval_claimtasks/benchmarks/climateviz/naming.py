@@ -8,7 +8,7 @@ from pathlib import Path
 
 from lm_eval_claimtasks.benchmarks.climateviz.rows import Chart, slug
 from lm_eval_claimtasks.errors import refuse
-from lm_eval_claimtasks.files import read_bytes
+from lm_eval_claimtasks.files.disk import read_bytes
 
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".gif", ".bmp", ".tif", ".tiff")
 

@@ -8,10 +8,11 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 
 from lm_eval_claimtasks.claims import Claim
-from lm_eval_claimtasks.downloads import GitHubFile
 from lm_eval_claimtasks.errors import ClaimTasksError, Value, refuse
-from lm_eval_claimtasks.files import fingerprint, tidy, version
-from lm_eval_claimtasks.sheets import Sheet
+from lm_eval_claimtasks.files.disk import tidy, version
+from lm_eval_claimtasks.files.downloads import GitHubFile
+from lm_eval_claimtasks.files.sheets import Sheet
+from lm_eval_claimtasks.fingerprints import fingerprint
 
 REVISION = "f495be2a6beca0d22472d78eaf3ec401acd0b5b4"
 SPLITS = ("test", "dev", "train")

@@ -9,17 +9,13 @@ from lm_eval_claimtasks.benchmarks.sciclaimeval.published import published
 from lm_eval_claimtasks.benchmarks.sciclaimeval.records import CHOICES, ReleaseRow, Sample
 from lm_eval_claimtasks.benchmarks.sciclaimeval.releases import VAL_V1_0, ReleaseFiles
 from lm_eval_claimtasks.benchmarks.sciclaimeval.texts import paper_text, table_json, table_source
-from lm_eval_claimtasks.claims import Benchmark, Claim, Evidence, Meaning, Setting, Split
+from lm_eval_claimtasks.benchmarks.verdicts import choices, verdicts
+from lm_eval_claimtasks.claims import Benchmark, Claim, Evidence, Setting, Split
 from lm_eval_claimtasks.errors import collect, first_few
 from lm_eval_claimtasks.options import Options
 
-# With two labels, "not supported" is an answer.
-_VERDICTS = {
-    Meaning.SUPPORT: "Supported",
-    Meaning.REFUTE: "Refuted",
-    Meaning.NOT_SUPPORT: "Refuted",
-}
-_CHOICES = dict(zip((Meaning.FIRST, Meaning.SECOND), CHOICES, strict=True))
+_VERDICTS = verdicts("Supported", "Refuted", marker="<ans>")
+_CHOICES = choices(*CHOICES, marker="<ans>")
 SETTINGS = {
     "main": Setting(_VERDICTS, images=1, context="by row"),
     "with_context": Setting(_VERDICTS, images=1, context="always"),

@@ -17,7 +17,7 @@ from pydantic import (
 
 from lm_eval_claimtasks.claims import pair_id
 from lm_eval_claimtasks.errors import ClaimTasksError, refuse
-from lm_eval_claimtasks.files import tidy
+from lm_eval_claimtasks.files.disk import tidy
 
 VERDICTS = ("Supported", "Refuted")
 CHOICES = ("evidence_id_1", "evidence_id_2")

@@ -13,11 +13,11 @@ from lm_eval_claimtasks.benchmarks.sciclaimeval.results import (
     Results,
     are_official,
 )
-from lm_eval_claimtasks.downloads import HubFile
 from lm_eval_claimtasks.errors import ClaimTasksError, refuse
-from lm_eval_claimtasks.files import read_bytes, read_json
+from lm_eval_claimtasks.files.disk import read_bytes, read_json
+from lm_eval_claimtasks.files.downloads import HubFile
+from lm_eval_claimtasks.files.store import Store
 from lm_eval_claimtasks.options import Options, flag
-from lm_eval_claimtasks.store import Store
 
 
 @dataclass(frozen=True)

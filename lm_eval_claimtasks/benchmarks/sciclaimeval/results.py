@@ -13,9 +13,10 @@ from lm_eval_claimtasks.benchmarks.sciclaimeval.records import (
     parse,
     parse_rows,
 )
-from lm_eval_claimtasks.downloads import GitHubFile
 from lm_eval_claimtasks.errors import ClaimTasksError
-from lm_eval_claimtasks.files import fingerprint, read_json
+from lm_eval_claimtasks.files.disk import read_json
+from lm_eval_claimtasks.files.downloads import GitHubFile
+from lm_eval_claimtasks.fingerprints import fingerprint
 
 RESULTS_FILE = (
     "sciclaimeval/complete_run_results.json",

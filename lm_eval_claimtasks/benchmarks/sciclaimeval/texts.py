@@ -6,7 +6,7 @@ from pathlib import Path
 
 from lm_eval_claimtasks.benchmarks.sciclaimeval.records import Paper, parse
 from lm_eval_claimtasks.errors import ClaimTasksError
-from lm_eval_claimtasks.files import parse_json, read_json, read_text, tidy
+from lm_eval_claimtasks.files.disk import parse_json, read_json, read_text, tidy
 
 MAX_TABLE_BYTES = 4 * 2**20
 _CONCLUSION = re.compile(r"\bconclu(?:sion|ding)", re.IGNORECASE)

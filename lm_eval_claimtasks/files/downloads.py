@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from lm_eval_claimtasks.errors import ClaimTasksError
-from lm_eval_claimtasks.files import read_bytes
+from lm_eval_claimtasks.files.disk import read_bytes
 
 _GITHUB = "https://raw.githubusercontent.com"
 _GIT_BLOB_DIGITS = 40

@@ -1,6 +1,5 @@
 """Bounded reads and atomic writes."""
 
-import hashlib
 import json
 import os
 import unicodedata
@@ -10,20 +9,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import platformdirs
-
 from lm_eval_claimtasks.errors import ClaimTasksError
 
 MAX_FILE_BYTES = 512 * 2**20
-
-
-def cache_folder() -> Path:
-    return platformdirs.user_cache_path("lm-eval-claimtasks")
-
-
-def fingerprint(value: object) -> str:
-    """A short, stable digest of anything that JSON can hold."""
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
 
 
 def version(path: Path) -> object:

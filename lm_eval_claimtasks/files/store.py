@@ -5,9 +5,10 @@ from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from lm_eval_claimtasks.downloads import Remote, UnavailableError
 from lm_eval_claimtasks.errors import ClaimTasksError, log
-from lm_eval_claimtasks.files import cache_folder, is_writable, read_json, write_atomically
+from lm_eval_claimtasks.files.disk import is_writable, read_json, write_atomically
+from lm_eval_claimtasks.files.downloads import Remote, UnavailableError
+from lm_eval_claimtasks.locations import cache_folder
 
 GENERATED_MARKER = "generated.json"
 _PARALLEL_DOWNLOADS = 8

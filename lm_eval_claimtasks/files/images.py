@@ -13,7 +13,7 @@ import numpy as np
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from lm_eval_claimtasks.errors import ClaimTasksError, collect
-from lm_eval_claimtasks.files import read_bytes, version
+from lm_eval_claimtasks.files.disk import read_bytes, version
 
 MAX_IMAGE_BYTES = 128 * 2**20
 MAX_IMAGE_PIXELS = 80_000_000
