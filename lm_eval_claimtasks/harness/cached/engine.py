@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 
+from lm_eval_claimtasks import replies as finished
 from lm_eval_claimtasks.harness.cached.batch import Batch
 from lm_eval_claimtasks.harness.cached.cpu import faster_cpu_layers
 from lm_eval_claimtasks.harness.cached.decoder import Decoder
@@ -23,7 +24,7 @@ _BYTES_ELSEWHERE = 2 * 2**30
 
 
 @torch.no_grad()
-def answer(lm: Any, jobs: Sequence[Job], max_rows: int) -> Iterator[tuple[int, str]]:
+def answer(lm: Any, jobs: Sequence[Job], max_rows: int) -> Iterator[tuple[int, finished.Reply]]:
     """Each job's index and reply, as soon as it is finished."""
     family = FAMILIES[lm.model.config.model_type]
     decoder = Decoder(lm.model)
@@ -43,7 +44,9 @@ def answer(lm: Any, jobs: Sequence[Job], max_rows: int) -> Iterator[tuple[int, s
             yield from _step(lm, batch)
 
 
-def _start(lm: Any, batch: Batch, tree: Tree, logits: torch.Tensor) -> Iterator[tuple[int, str]]:
+def _start(
+    lm: Any, batch: Batch, tree: Tree, logits: torch.Tensor
+) -> Iterator[tuple[int, finished.Reply]]:
     replies = [
         Reply(prompt.job.index, prompt.job.rules, prompt.ids, prompt.positions[:, -1].tolist())
         for prompt in tree.prompts
@@ -51,20 +54,26 @@ def _start(lm: Any, batch: Batch, tree: Tree, logits: torch.Tensor) -> Iterator[
     append_best_tokens(replies, logits)
     for branch, reply in enumerate(replies):
         if reply.is_finished(lm.tokenizer):
-            yield reply.index, reply.text(lm)
+            yield reply.index, _finished(lm, reply)
             continue
         while not batch.has_room(reply):
             yield from _step(lm, batch)
         batch.add(reply, tree.memory(branch))
 
 
-def _step(lm: Any, batch: Batch) -> Iterator[tuple[int, str]]:
+def _step(lm: Any, batch: Batch) -> Iterator[tuple[int, finished.Reply]]:
     if batch.replies:
         batch.step()
     for reply in batch.replies[::-1]:
         if reply.is_finished(lm.tokenizer):
-            yield reply.index, reply.text(lm)
+            yield reply.index, _finished(lm, reply)
             batch.remove(reply)
+
+
+def _finished(lm: Any, reply: Reply) -> finished.Reply:
+    reason = finished.STOP if reply.has_stopped(lm.tokenizer) else finished.LENGTH
+    usage = finished.Usage(len(reply.prompt_ids), len(reply.tokens))
+    return finished.Reply(reply.text(lm), reason, usage)
 
 
 def _memory_for_replies(model: Any) -> int:

@@ -16,12 +16,13 @@ from lm_eval_claimtasks.harness.cached.jobs import Job, JobReader
 from lm_eval_claimtasks.harness.cached.support import CannotShare, model_obstacle
 from lm_eval_claimtasks.harness.lengths import refuse_overlong
 from lm_eval_claimtasks.harness.patches import CACHED_MODEL
+from lm_eval_claimtasks.replies import Reply
 
 _GPU_ROWS = 64
 # A CPU gains little from more, and an interruption loses the replies being written.
 _CPU_ROWS = 16
 
-Answers = Iterator[tuple[int, str]]
+Answers = Iterator[tuple[int, Reply]]
 
 
 class CachedMultimodalLM(HFMultimodalLM):
@@ -38,17 +39,18 @@ class CachedMultimodalLM(HFMultimodalLM):
             self._world_size = self.accelerator.num_processes
 
     def generate_until(self, requests: Sequence[Any], disable_tqdm: bool = False) -> list[str]:
-        refuse_overlong(self, requests)
         replies = {}
         hidden = disable_tqdm or self.rank != 0
         with tqdm(total=len(requests), disable=hidden, desc="Running generate_until") as progress:
-            for index, reply in self._answer(requests):
-                self.cache_hook.add_partial("generate_until", requests[index].args, reply)
-                replies[index] = reply
+            for index, reply in self.replies(requests):
+                self.cache_hook.add_partial("generate_until", requests[index].args, reply.text)
+                replies[index] = reply.text
                 progress.update()
         return [replies[index] for index in range(len(requests))]
 
-    def _answer(self, requests: Sequence[Any]) -> Answers:
+    def replies(self, requests: Sequence[Any]) -> Answers:
+        """Each request's index and reply, as soon as it is finished. Saves nothing."""
+        refuse_overlong(self, requests)
         jobs = self._shareable(requests)
         # These go first: the stock backend may reject one, and should do so early.
         yield from self._answer_as_stock(
@@ -102,11 +104,11 @@ class CachedMultimodalLM(HFMultimodalLM):
                     batch, self._stock_replies([requests[i] for i in batch]), strict=True
                 )
 
-    def _stock_replies(self, requests: list[Any]) -> list[str]:
+    def _stock_replies(self, requests: list[Any]) -> list[Reply]:
         # Stock would save each reply under a key that leaves the images out.
         hook, self.cache_hook = self.cache_hook, CacheHook(None)
         try:
-            return list(super().generate_until(requests, disable_tqdm=True))
+            return list(map(Reply, super().generate_until(requests, disable_tqdm=True)))
         finally:
             self.cache_hook = hook
 

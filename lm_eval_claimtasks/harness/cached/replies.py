@@ -92,10 +92,11 @@ class Reply:
         return self._seen
 
     def is_finished(self, tokenizer: Any) -> bool:
-        return (
-            self.tokens[-1] in self.rules.end_ids
-            or len(self.tokens) >= self.rules.max_tokens
-            or any(stop in tokenizer.decode(self.tokens[-last:]) for stop, last in self.rules.stops)
+        return len(self.tokens) >= self.rules.max_tokens or self.has_stopped(tokenizer)
+
+    def has_stopped(self, tokenizer: Any) -> bool:
+        return self.tokens[-1] in self.rules.end_ids or any(
+            stop in tokenizer.decode(self.tokens[-last:]) for stop, last in self.rules.stops
         )
 
     def text(self, lm: Any) -> str:
