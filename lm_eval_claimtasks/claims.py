@@ -1,9 +1,10 @@
 """The vocabulary that the rest of the pack shares."""
 
-from collections.abc import Callable, Mapping, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 from lm_eval_claimtasks.answers import Answers
 from lm_eval_claimtasks.options import Options
@@ -16,6 +17,26 @@ IMAGE = "<image>"
 
 
 @dataclass(frozen=True)
+class OwnMetrics:
+    """The metrics that a setting has beside those of every task."""
+
+    slices: Mapping[str, tuple[str, Collection[str]]] = field(default_factory=dict)
+    """By a metric's ending, the facet and its values that the metric is limited to."""
+    f1: Mapping[str, str] = field(default_factory=dict)
+    """By name, the label whose F1 it is."""
+    rates: Mapping[str, str] = field(default_factory=dict)
+    """By name, the label whose share of the answers it is. Neither end is better."""
+
+
+@dataclass(frozen=True)
+class Submission:
+    """A shared task's file: JSON records of an id and a label, which stands as it is spelled."""
+
+    id_field: str
+    label_field: str
+
+
+@dataclass(frozen=True)
 class Setting:
     """One way to ask a benchmark's questions: what the model gets and what it may answer."""
 
@@ -25,6 +46,9 @@ class Setting:
     """Which kind of table text the prompt holds, if any."""
     context: str | None = None
     explained: bool = False
+    primary_metric: str = "acc"
+    own_metrics: OwnMetrics = OwnMetrics()
+    submission: Submission | None = None
 
     @property
     def labels(self) -> tuple[str, ...]:
@@ -90,20 +114,35 @@ class Evidence:
     """Whether it was checked against its publisher's checksums."""
 
 
-class Reader(Protocol):
+class Reader(ABC):
     """One split of one benchmark in one setting."""
 
-    @property
-    def folder(self) -> Path: ...
+    folder: Path
+    """What the names of its images are relative to."""
 
+    @abstractmethod
     def split(self) -> Split:
         """The claims and labels, without touching an image."""
 
+    @abstractmethod
     def evidence(self, claims: Sequence[Claim]) -> Evidence:
         """The claims with all that their prompts and their scoring need."""
 
     def references(self, claims: Sequence[Claim]) -> Evidence:
         """The claims with all that their scoring needs."""
+        return Evidence(claims)
+
+    def gold(self, submitted: bool) -> Split:
+        """The labels to score saved predictions on. The claims may have no text."""
+        return self.split()
+
+    def more_facets(self) -> Mapping[str, Mapping[str, Sequence[str]]]:
+        """Facets that no document holds, by claim id. One is empty if its file cannot be had."""
+        return {}
+
+    def published_runs(self, claims: Sequence[Claim]) -> Sequence["PublishedRun"]:
+        """Other people's runs on these official claims, with the same kind of evidence."""
+        return ()
 
 
 @dataclass(frozen=True)
@@ -116,9 +155,43 @@ class Figure:
 
 
 @dataclass(frozen=True)
+class PublishedRun:
+    name: str
+    """Short, and unique among a split's runs."""
+    baseline: bool
+    predictions: Mapping[str, str]
+    """By claim id. Some may be none of the labels."""
+
+
+@dataclass(frozen=True)
+class BlindSplit:
+    """The claims for a classifier that never sees the evidence."""
+
+    description: str
+    testing: Sequence[Claim]
+    training: Sequence[Claim] | None
+    """None where there is no other split, and folds of whole clusters take turns."""
+
+
+@dataclass(frozen=True)
 class Benchmark:
+    """All that scoring and analysis know of a benchmark."""
+
     settings: Mapping[str, Setting]
+    splits: tuple[str, ...]
     reader: Callable[[Options, Setting, str], Reader]
+    main_tasks: tuple[str, ...] = ()
+    """One for each set of claims: the tasks that a file of predictions may be taken for."""
     shot_splits: Mapping[str, str] = field(default_factory=dict)
     """For each evaluated split, the one that its few-shot examples come from."""
     published: Callable[[Setting, str], Sequence[Figure]] = lambda _setting, _split: ()
+    prediction_sheet: Callable[[Path], Sequence[tuple[str, str, str]]] | None = None
+    """Reads the authors' own CSV of predictions, as ids, labels as written, and explanations."""
+    pair_facet: str | None = None
+    """The facet that says how the halves of a pair differ."""
+    audited: Mapping[str, str] = field(default_factory=dict)
+    """By the name of its row in `claimtasks audit`, a task."""
+    blind_splits: Mapping[str, str] = field(default_factory=dict)
+    """For each evaluated split, the one that the blind classifier learns from."""
+    audit_claims: Callable[[Options], BlindSplit] | None = None
+    """For an audit on other claims than the task's own."""

@@ -27,6 +27,10 @@ Data = Annotated[Path | None, Option(help="The data folder; else CLAIMTASKS_DATA
 Metadata = Annotated[str, Option(help="claimtasks_* options as a JSON object, as for lm_eval.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 Output = Annotated[Path, Option("--output", "-o", dir_okay=False, help="The file to write.")]
+Tasks = Annotated[list[str] | None, Argument(help="Tasks, tags or groups; all by default.")]
+IncludePath = Annotated[
+    Path | None, Option("--include_path", "--include-path", help="A folder of your own task YAMLs.")
+]
 OneRun = Annotated[Path, Argument(help=_RUN)]
 Runs = Annotated[list[Path], Argument(help=_RUN)]
 
@@ -48,14 +52,15 @@ def _print_json(value: object, remarks: list[str] | None = None) -> None:
 
 @app.command()
 def check(
-    tasks: Annotated[list[str] | None, Argument(help="Tasks or tags; all by default.")] = None,
+    tasks: Tasks = None,
     data: Data = None,
     metadata: Metadata = "{}",
+    include_path: IncludePath = None,
 ) -> None:
     """Download what is public, and say what each task has and lacks."""
     from lm_eval_claimtasks import commands
 
-    raise typer.Exit(commands.check(tasks or [], _options(data, metadata)))
+    raise typer.Exit(commands.check(tasks or [], _options(data, metadata), include_path))
 
 
 @app.command()
@@ -64,11 +69,10 @@ def generate(
     charts: Annotated[int | None, Option(help="How many test charts.")] = None,
     seed: int = 0,
 ) -> None:
-    """Write a generated data folder on which every task runs."""
-    from lm_eval_claimtasks.benchmarks.claimsynth import generate as generator
+    """Write a generated data folder to try the tasks on without the real files."""
+    from lm_eval_claimtasks import commands
 
-    generator.generate(folder, generator.DEFAULT_CHARTS if charts is None else charts, seed)
-    print(f"Generated data is in {folder}. To use it, set CLAIMTASKS_DATA to that folder.")
+    raise typer.Exit(commands.generate(folder, charts, seed))
 
 
 @app.command()
@@ -174,13 +178,17 @@ def leaderboard(
 
 
 @app.command()
-def audit(as_json: AsJson = False, data: Data = None, metadata: Metadata = "{}") -> None:
+def audit(
+    tasks: Tasks = None,
+    as_json: AsJson = False,
+    data: Data = None,
+    metadata: Metadata = "{}",
+    include_path: IncludePath = None,
+) -> None:
     """Measure what can be scored without the evidence."""
     from lm_eval_claimtasks.analysis import audit, display
 
-    options = _options(data, metadata)
-    found = {"climateviz": audit.audit_climateviz(options)}
-    found["claimsynth"] = audit.audit_claimsynth(options)
+    found = audit.audits(_options(data, metadata), tasks or (), include_path)
     if as_json:
         _print_json({name: asdict(each) for name, each in found.items()})
     else:

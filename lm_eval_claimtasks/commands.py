@@ -1,10 +1,12 @@
 """What the `claimtasks` commands that prepare data do and print. Each returns its exit status."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 from tqdm import tqdm
 
 from lm_eval_claimtasks.benchmarks import catalog
+from lm_eval_claimtasks.benchmarks.claimsynth import generate as generator
 from lm_eval_claimtasks.benchmarks.climateviz.extraction import add_tables, pending_tables
 from lm_eval_claimtasks.benchmarks.climateviz.graphs import pending_graphs
 from lm_eval_claimtasks.benchmarks.climateviz.library import Library
@@ -14,11 +16,13 @@ from lm_eval_claimtasks.files.disk import require_writable
 from lm_eval_claimtasks.options import Options
 
 
-def check(names: Sequence[str], options: Options) -> int:
-    named = [spec for text in names for name in text.split(",") for spec in catalog.expand(name)]
+def check(names: Sequence[str], options: Options, include_path: Path | None = None) -> int:
+    named = catalog.named(names, include_path)
     print(f"Data folder: {options.data_folder}")
     said: set[str] = set()
-    for spec in [each.with_options(options) for each in named or catalog.tasks().values()]:
+    for spec in [
+        each.with_options(options) for each in named or catalog.tasks(include_path).values()
+    ]:
         try:
             loaded = load(spec, options)
             spec.triplet_scorer(options)
@@ -37,6 +41,12 @@ def check(names: Sequence[str], options: Options) -> int:
         notes = dict.fromkeys([*has, *loaded.split.describe(labelled), *loaded.notes])
         print(f"ready       {spec.name}: {'; '.join(notes)}", flush=True)
     return int(bool(said and named))
+
+
+def generate(folder: Path, charts: int | None, seed: int) -> int:
+    generator.generate(folder, generator.DEFAULT_CHARTS if charts is None else charts, seed)
+    print(f"Generated data is in {folder}. To use it, set CLAIMTASKS_DATA to that folder.")
+    return 0
 
 
 def tables(options: Options, model: str, batch_size: int | None, max_tokens: int) -> int:

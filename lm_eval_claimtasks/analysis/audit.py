@@ -1,24 +1,22 @@
 """`claimtasks audit`: what a classifier scores that never sees the evidence."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
-from lm_eval_claimtasks.benchmarks.catalog import find_task
-from lm_eval_claimtasks.benchmarks.claimsynth.generate import (
-    DEFAULT_CHARTS,
-    DEFAULT_SEED,
-    climate_rows,
-)
-from lm_eval_claimtasks.benchmarks.climateviz.rows import to_rows
-from lm_eval_claimtasks.claims import Claim
-from lm_eval_claimtasks.errors import ClaimTasksError
+from lm_eval_claimtasks.benchmarks import catalog
+from lm_eval_claimtasks.benchmarks.catalog import TaskSpec
+from lm_eval_claimtasks.claims import BlindSplit, Claim, Figure
+from lm_eval_claimtasks.errors import ClaimTasksError, first_few, log
+from lm_eval_claimtasks.files.downloads import UnavailableError
+from lm_eval_claimtasks.fingerprints import fingerprint
 from lm_eval_claimtasks.options import Options
 from lm_eval_claimtasks.scoring.bootstrap import estimate
-from lm_eval_claimtasks.scoring.metrics import Tally
 from lm_eval_claimtasks.scoring.records import Record
 
+_FOLDS = 5
 _TOKENS = r"[A-Za-z]+|\d+|\.\d+"
 _CUES_A_LABEL = 8
 _NO_WEIGHT = 1e-3
@@ -68,30 +66,96 @@ class Audit:
     cues: dict[str, list[str]]
 
 
-def audit_climateviz(options: Options) -> Audit:
-    spec = find_task("climateviz_claim_only")
-    dev, test = (spec.reader(options, split).split() for split in ("dev", "test"))
-    notes = dict.fromkeys([*dev.notes, *test.describe(len(test.claims))])
-    return _audit("; ".join(["dev to test", *notes]), dev.claims, test.claims)
+@dataclass(frozen=True)
+class Blind:
+    """What a run's claims give away without their evidence."""
+
+    figures: Sequence[Figure]
+    records: Sequence[Record] = ()
+    """The blind classifier's answers, where one was trained."""
 
 
-def audit_claimsynth(options: Options) -> Audit:
-    seed = DEFAULT_SEED if options.seed is None else options.seed
-    training, testing = (_generated(options.charts or DEFAULT_CHARTS, s) for s in (seed + 1, seed))
-    return _audit(f"seed {seed + 1} to seed {seed}", training, testing)
+def audits(
+    options: Options, names: Sequence[str] = (), include_path: Path | None = None
+) -> dict[str, Audit]:
+    """With no names, every benchmark whose claims can be had, and the user's own tasks."""
+    named = {spec.name: spec for spec in catalog.named(names, include_path)}
+    found = {}
+    for row, spec in (named or catalog.audited_tasks(include_path)).items():
+        try:
+            found[row] = _audit(spec, options)
+        except UnavailableError as error:
+            if named:
+                raise
+            log.warning("%s is left out: %s", row, error)
+    return found
 
 
-def _generated(charts: int, seed: int) -> list[Claim]:
-    rows = climate_rows("test", charts, seed)
-    cells = ({key.replace(" ", "_"): value for key, value in row.items()} for row in rows)
-    return [row.claim for row in to_rows(enumerate(cells), "claimsynth")]
+def blind(spec: TaskSpec, options: Options, claims: Sequence[Claim]) -> Blind:
+    """For a finished run. Raises ClaimTasksError if the training claims cannot be had."""
+    texts = Counter((claim.pair, claim.text) for claim in claims if claim.pair)
+    if 2 * list(texts.values()).count(2) > len(claims) / 2:
+        return Blind([Figure("Blind: a pair's halves have the same text", "pair_acc", 0.0)])
+    if source := spec.benchmark.blind_splits.get(spec.split):
+        reader = spec.reader(options)
+        if not {c.id for c in claims} <= {c.id for c in reader.split().claims}:
+            raise ClaimTasksError(f"{reader.folder} does not hold this run's claims.")
+        training = spec.reader(options, source).split().claims
+        title = f"Blind classifier, trained on {len(training):,} {source} claims"
+    else:
+        training, title = None, f"Blind classifier, in {_FOLDS} folds of these claims"
+    turns = _turns(BlindSplit(title, claims, training))
+    records = [r for train, test in turns for r in BlindClassifier(train).predict(test)]
+    found = estimate(spec.tally(records), ["acc", "macro_f1"])
+    return Blind([Figure(title, name, each.value or 0.0) for name, each in found.items()], records)
 
 
-def _audit(data: str, training: Sequence[Claim], testing: Sequence[Claim]) -> Audit:
-    classifier = BlindClassifier(training)
-    labels = find_task("climateviz_claim_only").setting.labels
-    found = estimate(Tally(classifier.predict(testing), labels), ["acc", "macro_f1"])
-    ((commonest, _),) = Counter(claim.label for claim in training).most_common(1)
-    majority = sum(claim.label == commonest for claim in testing) / len(testing)
+def _blind_split(spec: TaskSpec, options: Options) -> BlindSplit:
+    if spec.benchmark.audit_claims and spec.name in spec.benchmark.audited.values():
+        return spec.benchmark.audit_claims(options)
+    split = spec.reader(options).split()
+    testing = [claim for claim in split.claims if claim.label]
+    notes = split.describe(len(testing))
+    if not (source := spec.benchmark.blind_splits.get(spec.split)):
+        return BlindSplit("; ".join([f"{_FOLDS} folds by cluster", *notes]), testing, None)
+    other = spec.reader(options, source).split()
+    parts = dict.fromkeys([f"{source} to {spec.split}", *other.notes, *notes])
+    return BlindSplit("; ".join(parts), testing, other.claims)
+
+
+def _turns(split: BlindSplit) -> Iterator[tuple[Sequence[Claim], Sequence[Claim]]]:
+    """Training and testing claims. Every tested claim has one turn."""
+    if split.training is not None:
+        yield split.training, split.testing
+        return
+    clusters = sorted({claim.cluster for claim in split.testing}, key=fingerprint)
+    if len(clusters) < _FOLDS:
+        raise ClaimTasksError(
+            f"Too little data to train the blind classifier: {_FOLDS} folds need as many "
+            f"clusters, and there are {len(clusters)} ({first_few(clusters)})."
+        )
+    for fold in range(_FOLDS):
+        held = set(clusters[fold::_FOLDS])
+        yield (
+            [claim for claim in split.testing if claim.cluster not in held],
+            [claim for claim in split.testing if claim.cluster in held],
+        )
+
+
+def _audit(spec: TaskSpec, options: Options) -> Audit:
+    split = _blind_split(spec, options)
+    records: list[Record] = []
+    sizes, majority = [], 0
+    for training, testing in _turns(split):
+        classifier = BlindClassifier(training)
+        records += classifier.predict(testing)
+        ((commonest, _),) = Counter(claim.label for claim in training).most_common(1)
+        majority += sum(claim.label == commonest for claim in testing)
+        sizes.append(len(training))
+    cues = (BlindClassifier(split.testing) if split.training is None else classifier).cues()
+    found = estimate(spec.tally(records), ["acc", "macro_f1"])
     scores = found["acc"].value, found["acc"].stderr, found["macro_f1"].value
-    return Audit(data, len(training), len(testing), *scores, majority, classifier.cues())
+    trained_on = sum(sizes) // len(sizes)
+    return Audit(
+        split.description, trained_on, len(records), *scores, majority / len(records), cues
+    )

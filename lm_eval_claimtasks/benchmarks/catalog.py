@@ -1,8 +1,9 @@
-"""The pack's tasks, as its YAML files declare them. Reads them without the harness."""
+"""Tasks, as their YAML files declare them. Reads the files without the harness."""
 
 import difflib
 import importlib
-from collections.abc import Mapping, Sequence
+import pkgutil
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
@@ -11,13 +12,16 @@ from typing import Any
 import yaml
 from more_itertools import always_iterable
 
-from lm_eval_claimtasks.claims import Benchmark, Reader, Setting
+from lm_eval_claimtasks.claims import Benchmark, Figure, Reader, Setting
 from lm_eval_claimtasks.errors import ClaimTasksError, refuse
+from lm_eval_claimtasks.files.disk import read_text
 from lm_eval_claimtasks.locations import TASK_YAMLS, cache_folder
 from lm_eval_claimtasks.options import Options
-from lm_eval_claimtasks.scoring.metrics import Tally, split_name
+from lm_eval_claimtasks.scoring.metrics import Tally, metric_names
 from lm_eval_claimtasks.scoring.overlap import TRIPLET_METRICS, TripletScorer
 from lm_eval_claimtasks.scoring.records import Record
+
+Config = Mapping[str, Any]
 
 
 @dataclass(frozen=True)
@@ -29,7 +33,7 @@ class TaskSpec:
     metrics: tuple[str, ...]
 
     @classmethod
-    def from_config(cls, config: Mapping[str, Any]) -> "TaskSpec":
+    def from_config(cls, config: Config) -> "TaskSpec":
         keys = ("task", "dataset_path", "dataset_name", "test_split", "metric_list")
         refuse(
             (key for key in keys if not config.get(key)),
@@ -37,10 +41,23 @@ class TaskSpec:
             "Compare it with a YAML of the pack.",
         )
         name, benchmark, setting, split, listed = (config[key] for key in keys)
-        metrics = tuple(entry["metric"] for entry in listed)
-        for metric in metrics:
-            split_name(metric)
-        return cls(name, benchmark, setting, split, metrics)
+        spec = cls(name, benchmark, setting, split, _listed_metrics(name, listed))
+        spec._require("dataset_path", benchmark, _benchmark_names())
+        spec._require("dataset_name", setting, spec.benchmark.settings)
+        spec._require("test_split", split, spec.benchmark.splits)
+        known = metric_names(spec.setting.own_metrics)
+        usable = [m for m in known if spec.setting.explained or m not in TRIPLET_METRICS]
+        for metric in spec.metrics:
+            if metric not in usable:
+                raise ClaimTasksError(
+                    f"{name}: Unknown metric {metric} for the setting {setting}. "
+                    f"The metrics: {', '.join(usable)}."
+                )
+        return spec
+
+    def _require(self, key: str, value: object, allowed: Collection[str]) -> None:
+        if value not in list(allowed):
+            raise ClaimTasksError(f"{self.name}: {key} {value} is none of {', '.join(allowed)}.")
 
     def recorded(self) -> dict[str, Any]:
         """For a run's results: all that it takes to read them without the YAML or the data."""
@@ -54,33 +71,40 @@ class TaskSpec:
     @classmethod
     def from_recorded(cls, name: str, recorded: Mapping[str, Any]) -> "TaskSpec":
         benchmark, setting, split = (recorded[key] for key in ("benchmark", "setting", "split"))
-        return cls(name, benchmark, setting, split, tuple(recorded["metrics"]))
+        spec = cls(name, benchmark, setting, split, tuple(recorded["metrics"]))
+        spec._require("the benchmark", benchmark, _benchmark_names())
+        spec._require("the setting", setting, spec.benchmark.settings)
+        # Format 1 let a task list another benchmark's metrics.
+        known = metric_names(spec.setting.own_metrics)
+        return replace(spec, metrics=tuple(m for m in spec.metrics if m in known))
 
     def tally(self, records: Sequence[Record]) -> Tally:
-        return Tally(records, self.setting.labels)
+        setting = self.setting
+        return Tally(records, setting.labels, setting.own_metrics)
 
     def higher_is_better(self, metric: str) -> bool | None:
-        return {"first_image_rate": None, "cut_off_rate": False}.get(metric, True)
+        own = self.setting.own_metrics
+        name, _ = metric_names(own)[metric]
+        return None if name in own.rates else name != "cut_off_rate"
+
+    def figures(self, release: str | None) -> Sequence[Figure]:
+        """The published scores, for a run whose claims were recognised as `release`."""
+        return self.benchmark.published(self.setting, self.split) if release else ()
 
     @property
     def benchmark(self) -> Benchmark:
-        module = f"{__package__}.{self.benchmark_name}.benchmark"
-        found: Benchmark = importlib.import_module(module).BENCHMARK
-        return found
+        return _benchmark(self.benchmark_name)
 
     @property
     def setting(self) -> Setting:
-        settings = self.benchmark.settings
-        if self.setting_name not in settings:
-            raise ClaimTasksError(
-                f"{self.name}: dataset_name {self.setting_name} is none of {', '.join(settings)}."
-            )
-        setting = settings[self.setting_name]
+        setting = self.benchmark.settings[self.setting_name]
         return setting if self._triplet_metrics else replace(setting, explained=False)
 
     @property
     def primary_metric(self) -> str:
-        return "pair_acc" if "pair_acc" in self.metrics else "acc"
+        return next(
+            m for m in (self.setting.primary_metric, "acc", *self.metrics) if m in self.metrics
+        )
 
     @property
     def _triplet_metrics(self) -> list[str]:
@@ -109,41 +133,119 @@ class TaskSpec:
         return scorer
 
 
-@cache
-def tasks() -> dict[str, TaskSpec]:
-    configs = [_load(path) for path in sorted(TASK_YAMLS.glob("*/*.yaml"))]
-    return {config["task"]: TaskSpec.from_config(config) for config in configs}
+def tasks(include_path: Path | None = None) -> dict[str, TaskSpec]:
+    configs = _configs(include_path)
+    return {name: TaskSpec.from_config(c) for name, c in configs.items() if "group" not in c}
 
 
-def pack_config(spec: TaskSpec) -> Mapping[str, Any] | None:
+def main_tasks() -> list[TaskSpec]:
+    """The tasks that a file of predictions may be taken for, the likeliest of each kind first."""
+    return [find_task(task) for name in _benchmark_names() for task in _benchmark(name).main_tasks]
+
+
+def audited_tasks(include_path: Path | None = None) -> dict[str, TaskSpec]:
+    """By the name of its row, each benchmark's audited tasks, and then the user's own."""
+    rows = {row: t for name in _benchmark_names() for row, t in _benchmark(name).audited.items()}
+    rows |= {name: name for name in tasks(include_path) if name not in _configs()}
+    return {row: find_task(task, include_path) for row, task in rows.items()}
+
+
+def pack_config(spec: TaskSpec) -> Config | None:
     """The pack's own YAML for this benchmark, setting and split, with `!function`s as text."""
     wanted = spec.benchmark_name, spec.setting_name, spec.split
-    for path in sorted(TASK_YAMLS.glob("*/*.yaml")):
-        config = _load(path)
+    for config in _configs().values():
         if tuple(map(config.get, ("dataset_path", "dataset_name", "test_split"))) == wanted:
             return config
     return None
 
 
-def find_task(name: str) -> TaskSpec:
-    if name not in tasks():
-        closest = ", ".join(difflib.get_close_matches(name, tasks(), cutoff=0))
-        raise ClaimTasksError(f"There is no task {name}. The closest: {closest}.")
-    return tasks()[name]
+def find_task(name: str, include_path: Path | None = None) -> TaskSpec:
+    configs = {key: c for key, c in _configs(include_path).items() if "group" not in c}
+    if name not in configs:
+        closest = ", ".join(difflib.get_close_matches(name, configs, cutoff=0))
+        hint = "" if include_path else " A task of your own needs --include_path."
+        raise ClaimTasksError(f"There is no task {name}. The closest: {closest}.{hint}")
+    return TaskSpec.from_config(configs[name])
 
 
-def expand(name: str) -> list[TaskSpec]:
+def expand(name: str, include_path: Path | None = None) -> list[TaskSpec]:
     """The tasks that a task, tag or group name stands for."""
-    configs = [_load(path) for path in sorted(TASK_YAMLS.rglob("*.yaml"))]
-    names = [config["task"] for config in configs if config.get("tag") == name]
-    names += [task for config in configs if config.get("group") == name for task in config["task"]]
-    return [find_task(each) for each in names or [name]]
+    configs = _configs(include_path)
+    if "group" in configs.get(name, ()):
+        members = [m if isinstance(m, str) else m.get("task", "") for m in configs[name]["task"]]
+        return [spec for member in members for spec in expand(str(member), include_path)]
+    tagged = [key for key, c in configs.items() if name in always_iterable(c.get("tag"))]
+    return [find_task(each, include_path) for each in tagged or [name]]
+
+
+def named(names: Sequence[str], include_path: Path | None = None) -> list[TaskSpec]:
+    """The tasks of a command line's names, which may be joined by commas."""
+    words = [word for text in names for word in text.replace(",", " ").split()]
+    return list({s.name: s for word in words for s in expand(word, include_path)}.values())
+
+
+def _listed_metrics(task: str, listed: object) -> tuple[str, ...]:
+    entries = listed if isinstance(listed, list) else [listed]
+    refuse(
+        (str(e) for e in entries if not isinstance(e, Mapping) or list(e) != ["metric"]),
+        f"Entries in the metric_list of {task} that cannot take effect",
+        "Write each as `- metric: NAME`, with no other key: the pack computes its metrics itself.",
+    )
+    return tuple(dict.fromkeys(str(entry["metric"]) for entry in entries))
 
 
 @cache
-def _load(path: Path) -> dict[str, Any]:
-    config = yaml.load(path.read_bytes(), yaml.BaseLoader)  # It leaves `!function` as text.
+def _benchmark_names() -> list[str]:
+    return [each.name for each in pkgutil.iter_modules([str(Path(__file__).parent)]) if each.ispkg]
+
+
+def _benchmark(name: str) -> Benchmark:
+    found: Benchmark = importlib.import_module(f"{__package__}.{name}.benchmark").BENCHMARK
+    return found
+
+
+def _configs(include_path: Path | None = None) -> Mapping[str, Config]:
+    """By name, the pack's tasks and groups, and the user's, which win as in the harness."""
+    if include_path is None:
+        return _pack_configs()
+    if not (theirs := _configs_in(include_path)):
+        raise ClaimTasksError(f"--include_path {include_path} has no YAML of a claim task.")
+    return {**_pack_configs(), **theirs}
+
+
+@cache
+def _pack_configs() -> Mapping[str, Config]:
+    return _configs_in(TASK_YAMLS)
+
+
+def _configs_in(folder: Path) -> dict[str, Config]:
+    configs = {}
+    for path in sorted(folder.rglob("[!.]*.yaml")):
+        config = _load(path)
+        if str(config.get("class")).startswith("lm_eval_claimtasks.") and "task" in config:
+            configs[str(config["task"])] = config
+        elif "group" in config:
+            configs[str(config["group"])] = config
+    return configs
+
+
+class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
+    """Leaves `!function` as text."""
+
+
+_Loader.add_constructor("!function", _Loader.construct_scalar)
+
+
+def _load(path: Path, within: tuple[Path, ...] = ()) -> dict[str, Any]:
+    if path.resolve() in within:
+        raise ClaimTasksError(f"{path} includes itself.")
+    try:
+        config = yaml.load(read_text(path), _Loader)
+    except yaml.YAMLError as error:
+        raise ClaimTasksError(f"{path} is not valid YAML: {error}") from None
+    if not isinstance(config, dict):
+        return {}
     merged: dict[str, Any] = {}
     for name in always_iterable(config.get("include")):
-        merged |= _load(path.parent / name)
+        merged |= _load(path.parent / name, (*within, path.resolve()))
     return {**merged, **config}

@@ -3,7 +3,6 @@
 A resample of clusters is then one matrix product, and a point estimate is its special case.
 """
 
-import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -12,29 +11,25 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from lm_eval_claimtasks.errors import ClaimTasksError
+from lm_eval_claimtasks.claims import OwnMetrics
 from lm_eval_claimtasks.scoring.overlap import TRIPLET_METRICS
 from lm_eval_claimtasks.scoring.records import Record
 
 Floats = NDArray[np.float64]
 Mask = NDArray[np.bool_]
 
-_SLICES = {
-    "no_context": ("context", {"no"}),
-    "use_context": ("context", {"yes", "other sources"}),
-    "table": ("evidence", {"table"}),
-    "figure": ("evidence", {"figure"}),
-}
-_LABEL_METRICS = (
-    "acc",
-    "parse_rate",
-    "macro_f1",
-    "pair_acc",
-    "f1_supported",
-    "first_image_rate",
-    "cut_off_rate",
-)
-_NAME = re.compile(f"({'|'.join((*_LABEL_METRICS, *TRIPLET_METRICS))})(?:_({'|'.join(_SLICES)}))?")
+_LABEL_METRICS = ("acc", "parse_rate", "macro_f1", "pair_acc", "cut_off_rate")
+
+
+def _until_callers_use_the_spec(labels: Sequence[str]) -> OwnMetrics:
+    slices = {
+        "no_context": ("context", {"no"}),
+        "use_context": ("context", {"yes", "other sources"}),
+        "table": ("evidence", {"table"}),
+        "figure": ("evidence", {"figure"}),
+    }
+    first = labels[0] if labels else ""
+    return OwnMetrics(slices, {"f1_supported": first}, {"first_image_rate": first})
 
 
 @dataclass(frozen=True)
@@ -58,29 +53,29 @@ class Statistic:
         return np.asarray(self.counts.any(axis=1))
 
 
-def split_name(metric: str) -> tuple[str, str | None]:
-    """The metric and its slice."""
-    if match := _NAME.fullmatch(metric):
-        return match[1], match[2]
-    known = ", ".join((*_LABEL_METRICS, *TRIPLET_METRICS))
-    raise ClaimTasksError(f"Unknown metric {metric}. The metrics: {known}.")
+def metric_names(own: OwnMetrics) -> dict[str, tuple[str, str | None]]:
+    """Every name that a setting may list, with its plain metric and its slice."""
+    plain = (*_LABEL_METRICS, *own.f1, *own.rates)
+    sliced = {f"{name}_{part}": (name, part) for name in plain for part in own.slices}
+    return {**{name: (name, None) for name in (*plain, *TRIPLET_METRICS)}, **sliced}
 
 
 def overlap_keys(metric: str) -> tuple[str, ...]:
     """The per-claim triplet scores that a metric is made from."""
-    name, _ = split_name(metric)
-    if name == "bertscore_all_pairs":
+    if metric == "bertscore_all_pairs":
         return "bertscore_pair_sum", "bertscore_pair_count"
-    return (name,) if name in TRIPLET_METRICS else ()
+    return (metric,) if metric in TRIPLET_METRICS else ()
 
 
 class Tally:
-    """The records of one run. The first label is the supporting one, or the first image."""
+    """The records of one run."""
 
-    def __init__(self, records: Sequence[Record], labels: Sequence[str]) -> None:
+    def __init__(
+        self, records: Sequence[Record], labels: Sequence[str], own: OwnMetrics | None = None
+    ) -> None:
         # Sorted, so that neither the order of documents nor their split over ranks moves a figure.
         self.records = sorted(records, key=lambda record: record.claim.id)
-        self._labels = len(labels)
+        self._labels, self._own = labels, own or _until_callers_use_the_spec(labels)
         code: dict[str | None, int] = {label: index for index, label in enumerate(labels)}
         self._gold = np.array([code.get(r.claim.label, -1) for r in self.records])
         self._predicted = np.array([code.get(r.prediction, -1) for r in self.records])
@@ -89,7 +84,7 @@ class Tally:
         self._cluster = np.unique(names, return_inverse=True)[1]
 
     def statistic(self, metric: str) -> Statistic:
-        name, part = split_name(metric)
+        name, part = metric_names(self._own)[metric]
         rows = self._slice(part)
         labelled, answered = rows & (self._gold >= 0), rows & (self._predicted >= 0)
         match name:
@@ -101,12 +96,13 @@ class Tally:
                 told = [[each for each in r.replies if each.finish_reason] for r in self.records]
                 cut_off = [sum(each.cut_off for each in replies) for replies in told]
                 return self._ratio(rows * cut_off, rows * [*map(len, told)])
-            case "first_image_rate":
-                return self._ratio(rows & (self._predicted == 0), answered)
+            case _ if name in self._own.rates:
+                chosen = self._predicted == self._labels.index(self._own.rates[name])
+                return self._ratio(rows & chosen, answered)
             case "macro_f1":
-                return self._f1(labelled, range(self._labels))
-            case "f1_supported":
-                return self._f1(labelled, [0])
+                return self._f1(labelled, range(len(self._labels)))
+            case _ if name in self._own.f1:
+                return self._f1(labelled, [self._labels.index(self._own.f1[name])])
             case "pair_acc":
                 counted = (self._partner >= 0) & labelled & labelled[self._partner]
                 return self._ratio(counted & self._correct & self._correct[self._partner], counted)
@@ -119,9 +115,9 @@ class Tally:
     def _slice(self, part: str | None) -> Mask:
         if part is None:
             return np.ones(len(self.records), dtype=bool)
-        facet, values = _SLICES[part]
+        facet, values = self._own.slices[part]
         return np.array(
-            [not values.isdisjoint(r.claim.facets.get(facet, ())) for r in self.records]
+            [any(v in values for v in r.claim.facets.get(facet, ())) for r in self.records]
         )
 
     @cached_property

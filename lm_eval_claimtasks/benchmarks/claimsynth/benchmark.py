@@ -8,12 +8,14 @@ from lm_eval_claimtasks.benchmarks.claimsynth.generate import (
     DEFAULT_CHARTS,
     DEFAULT_SEED,
     VERSION,
+    climate_rows,
     generate,
 )
 from lm_eval_claimtasks.benchmarks.climateviz import benchmark as climateviz
+from lm_eval_claimtasks.benchmarks.climateviz.rows import to_rows
 from lm_eval_claimtasks.benchmarks.sciclaimeval import benchmark as sciclaimeval
-from lm_eval_claimtasks.claims import Benchmark, Claim, Evidence, Reader, Setting, Split
-from lm_eval_claimtasks.errors import log
+from lm_eval_claimtasks.claims import Benchmark, BlindSplit, Claim, Evidence, Reader, Setting, Split
+from lm_eval_claimtasks.errors import ClaimTasksError, log
 from lm_eval_claimtasks.files.store import GENERATED_MARKER, Store
 from lm_eval_claimtasks.locations import cache_folder
 from lm_eval_claimtasks.options import Options
@@ -21,10 +23,13 @@ from lm_eval_claimtasks.options import Options
 SETTINGS = {**climateviz.SETTINGS, "pairs": sciclaimeval.SETTINGS["main"]}
 
 
-class ClaimSynthReader:
+class ClaimSynthReader(Reader):
     def __init__(self, options: Options, setting: Setting, split: str) -> None:
         self.folder = _generated_folder(options)
         real = sciclaimeval if setting.labels == SETTINGS["pairs"].labels else climateviz
+        if split not in real.BENCHMARK.splits:
+            splits = ", ".join(real.BENCHMARK.splits)
+            raise ClaimTasksError(f"test_split {split} is none of this setting's: {splits}.")
         here = options.model_copy(update={"data": self.folder, "val_version": "v1.1"})
         self._reader: Reader = real.BENCHMARK.reader(here, setting, split)
 
@@ -47,8 +52,7 @@ def _generated_folder(options: Options) -> Path:
     unspecified = options.seed is None and options.charts is None
     if unspecified and (options.data_folder / GENERATED_MARKER).exists():
         return options.data_folder
-    seed = DEFAULT_SEED if options.seed is None else options.seed
-    charts = options.charts or DEFAULT_CHARTS
+    charts, seed = _size_and_seed(options)
     folder = cache_folder() / "claimsynth" / f"v{VERSION}-seed{seed}-charts{charts}"
     if not folder.exists():
         log.warning("Drawing the claimsynth data, once, in %s", folder)
@@ -56,4 +60,31 @@ def _generated_folder(options: Options) -> Path:
     return folder
 
 
-BENCHMARK = Benchmark(SETTINGS, ClaimSynthReader, climateviz.BENCHMARK.shot_splits)
+def _size_and_seed(options: Options) -> tuple[int, int]:
+    return options.charts or DEFAULT_CHARTS, DEFAULT_SEED if options.seed is None else options.seed
+
+
+def _audit_claims(options: Options) -> BlindSplit:
+    """Two seeds' test claims, which takes no drawing."""
+    charts, seed = _size_and_seed(options)
+    testing, training = (_claims(charts, each) for each in (seed, seed + 1))
+    return BlindSplit(f"seed {seed + 1} to seed {seed}", testing, training)
+
+
+def _claims(charts: int, seed: int) -> list[Claim]:
+    rows = climate_rows("test", charts, seed)
+    cells = ({key.replace(" ", "_"): value for key, value in row.items()} for row in rows)
+    return [row.claim for row in to_rows(enumerate(cells), "claimsynth")]
+
+
+BENCHMARK = Benchmark(
+    SETTINGS,
+    ("test", "dev", "val"),
+    ClaimSynthReader,
+    shot_splits=climateviz.BENCHMARK.shot_splits,
+    prediction_sheet=climateviz.BENCHMARK.prediction_sheet,
+    pair_facet=sciclaimeval.BENCHMARK.pair_facet,
+    audited={"claimsynth": "claimsynth_ct"},
+    blind_splits=climateviz.BENCHMARK.blind_splits,
+    audit_claims=_audit_claims,
+)

@@ -2,30 +2,32 @@
 
 from collections.abc import Collection, Container, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
 from lm_eval_claimtasks.benchmarks.climateviz.graphs import Graph
 from lm_eval_claimtasks.benchmarks.climateviz.library import OFFICIAL, Library
 from lm_eval_claimtasks.benchmarks.climateviz.published import published
-from lm_eval_claimtasks.benchmarks.climateviz.rows import REVISION, Chart
+from lm_eval_claimtasks.benchmarks.climateviz.rows import REVISION, SPLITS, Chart, read_predictions
 from lm_eval_claimtasks.benchmarks.verdicts import verdicts
-from lm_eval_claimtasks.claims import Benchmark, Claim, Evidence, Setting, Split
+from lm_eval_claimtasks.claims import Benchmark, Claim, Evidence, OwnMetrics, Reader, Setting, Split
 from lm_eval_claimtasks.errors import collect, first_few
 from lm_eval_claimtasks.options import Options
 
 _ANSWERS = verdicts("support", "refute", "NEI")
 _EXPLAINED = verdicts("support", "refute", "NEI", marker="### Fact-Checking Label:")
+_setting = partial(Setting, own_metrics=OwnMetrics(f1={"f1_supported": "support"}))
 SETTINGS = {
-    "ct": Setting(_ANSWERS, images=1),
-    "ctt": Setting(_ANSWERS, images=1, table="chart"),
-    "ct_explain": Setting(_EXPLAINED, images=1, explained=True),
-    "ctt_explain": Setting(_EXPLAINED, images=1, table="chart", explained=True),
-    "tt": Setting(_ANSWERS, table="chart"),
-    "claim_only": Setting(_ANSWERS),
+    "ct": _setting(_ANSWERS, images=1),
+    "ctt": _setting(_ANSWERS, images=1, table="chart"),
+    "ct_explain": _setting(_EXPLAINED, images=1, explained=True),
+    "ctt_explain": _setting(_EXPLAINED, images=1, table="chart", explained=True),
+    "tt": _setting(_ANSWERS, table="chart"),
+    "claim_only": _setting(_ANSWERS),
 }
 _AUTHORS = "ask the authors (github.com/Albasu120491/ClimateViz)"
 
 
-class ClimateVizReader:
+class ClimateVizReader(Reader):
     def __init__(self, options: Options, setting: Setting, split: str) -> None:
         self.folder = options.data_folder
         self._library = Library(self.folder)
@@ -45,6 +47,9 @@ class ClimateVizReader:
 
     def references(self, claims: Sequence[Claim]) -> Evidence:
         return self._complete(claims, replace(self._setting, images=0, table=None))
+
+    def more_facets(self) -> Mapping[str, Mapping[str, Sequence[str]]]:
+        return {"reasoning type": self._library.reasoning_types()} if self._split == "test" else {}
 
     def _complete(self, claims: Sequence[Claim], setting: Setting) -> Evidence:
         library = self._library
@@ -115,4 +120,15 @@ class ClimateVizReader:
         )
 
 
-BENCHMARK = Benchmark(SETTINGS, ClimateVizReader, {"test": "dev", "dev": "test"}, published)
+_OTHER_SPLIT = {"test": "dev", "dev": "test"}
+BENCHMARK = Benchmark(
+    SETTINGS,
+    SPLITS,
+    ClimateVizReader,
+    main_tasks=("climateviz_ctt", "climateviz_ctt_dev"),
+    shot_splits=_OTHER_SPLIT,
+    published=published,
+    prediction_sheet=read_predictions,
+    audited={"climateviz": "climateviz_claim_only"},
+    blind_splits=_OTHER_SPLIT,
+)

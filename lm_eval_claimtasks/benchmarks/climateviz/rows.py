@@ -87,6 +87,14 @@ def read_rows(path: Path, extra_columns: tuple[str, ...] = ()) -> list[Row]:
     return _read_rows(path, extra_columns, version(path))
 
 
+def read_predictions(path: Path) -> list[tuple[str, str, str]]:
+    """The authors' scripts save the input with two more columns."""
+    return [
+        (row.claim.id, row.cells["predicted_label"], row.cells.get("explanation", ""))
+        for row in read_rows(path, ("predicted_label",))
+    ]
+
+
 def read_facts(path: Path) -> list[tuple[Chart, str]]:
     """Each row's chart and true sentence. A fault in a claim that is not evaluated is no matter."""
     return _read_facts(path, version(path))

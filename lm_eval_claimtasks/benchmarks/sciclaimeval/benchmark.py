@@ -2,28 +2,58 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import TypeVar
 
 from lm_eval_claimtasks.benchmarks.sciclaimeval.published import published
-from lm_eval_claimtasks.benchmarks.sciclaimeval.records import CHOICES, ReleaseRow, Sample
+from lm_eval_claimtasks.benchmarks.sciclaimeval.records import CHOICES, VERDICTS, ReleaseRow, Sample
 from lm_eval_claimtasks.benchmarks.sciclaimeval.releases import VAL_V1_0, ReleaseFiles
 from lm_eval_claimtasks.benchmarks.sciclaimeval.texts import paper_text, table_json, table_source
 from lm_eval_claimtasks.benchmarks.verdicts import choices, verdicts
-from lm_eval_claimtasks.claims import Benchmark, Claim, Evidence, Setting, Split
-from lm_eval_claimtasks.errors import collect, first_few
+from lm_eval_claimtasks.claims import (
+    Benchmark,
+    Claim,
+    Evidence,
+    OwnMetrics,
+    PublishedRun,
+    Reader,
+    Setting,
+    Split,
+    Submission,
+)
+from lm_eval_claimtasks.errors import ClaimTasksError, collect, first_few
 from lm_eval_claimtasks.options import Options
 
-_VERDICTS = verdicts("Supported", "Refuted", marker="<ans>")
-_CHOICES = choices(*CHOICES, marker="<ans>")
-SETTINGS = {
-    "main": Setting(_VERDICTS, images=1, context="by row"),
-    "with_context": Setting(_VERDICTS, images=1, context="always"),
-    "without_context": Setting(_VERDICTS, images=1),
-    "table_source": Setting(_VERDICTS, table="source", context="by row"),
-    "table_json": Setting(_VERDICTS, table="json", context="by row"),
-    "evidence": Setting(_CHOICES, images=2, context="by row"),
+_SLICES = {
+    "no_context": ("context", {"no"}),
+    "use_context": ("context", {"yes", "other sources"}),
+    "table": ("evidence", {"table"}),
+    "figure": ("evidence", {"figure"}),
 }
+_subtask_1 = partial(
+    Setting,
+    verdicts(*VERDICTS, marker="<ans>"),
+    primary_metric="pair_acc",
+    own_metrics=OwnMetrics(_SLICES, f1={"f1_supported": VERDICTS[0]}),
+    submission=Submission("claim_id", "pred_label"),
+)
+SETTINGS = {
+    "main": _subtask_1(images=1, context="by row"),
+    "with_context": _subtask_1(images=1, context="always"),
+    "without_context": _subtask_1(images=1),
+    "table_source": _subtask_1(table="source", context="by row"),
+    "table_json": _subtask_1(table="json", context="by row"),
+    "evidence": Setting(
+        choices(*CHOICES, marker="<ans>"),
+        images=2,
+        context="by row",
+        own_metrics=OwnMetrics(_SLICES, rates={"first_image_rate": CHOICES[0]}),
+        submission=Submission("sample_id", "pred_label"),
+    ),
+}
+# The results file's names for the evidence that a run was given, by our kind of table text.
+_FORMATS = {None: {"png"}, "json": {"json"}, "source": {"tex", "latex", "html"}}
 _TEXT_ROLES = ("paper_path", "evi_path_original", "tables_json")
 
 AnySample = TypeVar("AnySample", bound=Sample)
@@ -33,7 +63,7 @@ def subtask_of(setting: Setting) -> int:
     return 2 if setting.labels == CHOICES else 1
 
 
-class SciClaimEvalReader:
+class SciClaimEvalReader(Reader):
     def __init__(self, options: Options, setting: Setting, split: str) -> None:
         self.folder = options.data_folder
         self._split = "test" if split == "test" else "dev"
@@ -47,6 +77,23 @@ class SciClaimEvalReader:
     def leaderboard_split(self) -> Split:
         """The claims that the organisers score a submission on."""
         return self._described(self.files.gold())
+
+    def gold(self, submitted: bool) -> Split:
+        return (
+            self.split() if self.files.has_input() and not submitted else self.leaderboard_split()
+        )
+
+    def published_runs(self, claims: Sequence[Claim]) -> Sequence[PublishedRun]:
+        if self._split != "test":
+            return ()
+        results, subtask = self.files.results, subtask_of(self._setting)
+        gold = {sample.id: sample.label for sample in results.samples(subtask)}
+        if any(gold.get(claim.id) != claim.label for claim in claims):
+            raise ClaimTasksError(
+                f"{results.path} does not have the labels of this run. "
+                "Use the run's data folder, or --published none."
+            )
+        return results.published(subtask, _FORMATS[self._setting.table])
 
     def _described(self, rows: Sequence[Sample]) -> Split:
         claims = [_claim(row) for row in self._in_setting(rows)]
@@ -63,9 +110,6 @@ class SciClaimEvalReader:
 
     def _in_setting(self, rows: Sequence[AnySample]) -> list[AnySample]:
         return [row for row in rows if not self._setting.table or row.evi_type == "table"]
-
-    def references(self, claims: Sequence[Claim]) -> Evidence:
-        return Evidence(claims)
 
     def evidence(self, claims: Sequence[Claim]) -> Evidence:
         rows = {row.id: row for row in self.files.rows}
@@ -149,4 +193,13 @@ def _claim(row: Sample) -> Claim:
     return Claim(row.id, row.label, paper, row.claim, row.caption, row.pair, facets)
 
 
-BENCHMARK = Benchmark(SETTINGS, SciClaimEvalReader, published=published)
+BENCHMARK = Benchmark(
+    SETTINGS,
+    ("val", "test"),
+    SciClaimEvalReader,
+    main_tasks=tuple(
+        f"sciclaimeval_{s}{end}" for s in ("test", "val") for end in ("", "_evidence")
+    ),
+    published=published,
+    pair_facet="edit",
+)

@@ -79,10 +79,11 @@ class ReleaseRow(Sample):
     evidence_id_2: _Path = None
 
 
-class PublishedRun(_Outside):
+class ListedRun(_Outside):
     file: str
     team: _Text = ""
     method_name: _Text = ""
+    formats: list[_Text] = []
     preds: str
 
 

@@ -1,5 +1,6 @@
 """The organisers' results file: the test labels, and every published run's predictions."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,11 +9,12 @@ from typing import Any
 from lm_eval_claimtasks.benchmarks.sciclaimeval.records import (
     CHOICES,
     VERDICTS,
-    PublishedRun,
+    ListedRun,
     Sample,
     parse,
     parse_rows,
 )
+from lm_eval_claimtasks.claims import PublishedRun
 from lm_eval_claimtasks.errors import ClaimTasksError
 from lm_eval_claimtasks.files.disk import read_json
 from lm_eval_claimtasks.files.downloads import GitHubFile
@@ -29,6 +31,7 @@ RESULTS_FILE = (
 LABELS = {1: VERDICTS, 2: CHOICES}
 # The file's own checksum is not published, so the 906 labels of subtask 1 vouch for it.
 _OFFICIAL_LABELS = "ccd8ebf693f42082"
+_NAME_WIDTH = 56
 
 
 def are_official(samples: Sequence[Sample]) -> bool:
@@ -55,13 +58,31 @@ class Results:
         content = self.tasks[str(subtask)].get("samples")
         return parse_rows(Sample, content, self.path, LABELS[subtask])
 
-    def runs(self, subtask: int) -> list[tuple[PublishedRun, dict[str, str]]]:
+    def published(self, subtask: int, formats: set[str]) -> list[PublishedRun]:
+        """The runs that have answers, and were given no evidence but of these formats."""
+        runs = [
+            (run, labels)
+            for run, labels in self.runs(subtask)
+            if run.formats
+            and formats.issuperset(map(str.lower, run.formats))
+            and not set(LABELS[subtask]).isdisjoint(labels.values())
+        ]
+        names = [_short_name(run) for run, _ in runs]
+        copies: Counter[str] = Counter()
+        published = []
+        for name, (run, labels) in zip(names, runs, strict=True):
+            copies[name] += 1
+            number = f" #{copies[name]}" if names.count(name) > 1 else ""
+            published.append(PublishedRun(name + number, run.team == "baseline", labels))
+        return published
+
+    def runs(self, subtask: int) -> list[tuple[ListedRun, dict[str, str]]]:
         """Each run, with its label for each id that it answered, stray labels included."""
         task = self.tasks.get(str(subtask), {})
         ids = [sample.id for sample in self.samples(subtask)]
         runs = []
         for content in task.get("runs", []):
-            run = parse(PublishedRun, content, self.path)
+            run = parse(ListedRun, content, self.path)
             try:
                 coded = zip(ids, run.preds, strict=True)
                 runs.append((run, {i: task["labels"][int(c, 36)] for i, c in coded if c != "-"}))
@@ -70,3 +91,9 @@ class Results:
                     f"{self.path}: the predictions of {run.file} do not fit the samples."
                 ) from None
         return runs
+
+
+def _short_name(run: ListedRun) -> str:
+    """Some teams describe their whole method in its name."""
+    name = " ".join(f"{run.team}: {run.method_name or run.file.removesuffix('.json')}".split())
+    return name if len(name) <= _NAME_WIDTH else f"{name[: _NAME_WIDTH - 1].rstrip()}…"
