@@ -6,4 +6,5 @@ doc_to_text: !function lm_eval_claimtasks.benchmarks.sciclaimeval.prompts.two_im
 metric_list:
   - metric: acc
   - metric: parse_rate
+  - metric: cut_off_rate
   - metric: first_image_rate
