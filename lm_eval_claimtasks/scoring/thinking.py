@@ -4,22 +4,46 @@ import re
 
 MAX_REPLY_CHARS = 4_000_000
 
-_TAG = r"(?:think|thinking|thought|reasoning)"
-_OPENS = re.compile(rf"<{_TAG}>|\[think\]|◁think▷|<\|channel\|>analysis", re.IGNORECASE)
-_CLOSES = re.compile(
-    rf"</{_TAG}>|\[/think\]|◁/think▷|<\|channel\|>final(?:<\|message\|>)?", re.IGNORECASE
+_NAME = r"(?:\w{1,8}:)?(?:think|thinking|thought|reasoning)"
+_TAG = re.compile(
+    rf"""(?=[<\[◁])(?:
+      (?P<mention> [<\[]/?{_NAME}[>\]](?=\W?\ (?:tag|token|block|marker|section)s?\b)
+      | (?:(?<=[\w,]\ )|(?<=\ [`"'(]))
+        (?:[<\[]{_NAME}[>\]](?:[^<\[]{{0,8}}[<\[]/{_NAME}[>\]])? | </{_NAME}>(?=[`"'.,)])) )
+    | (?P<opens> <{_NAME}> | \[think\] | ◁think▷ | <\|channel(?:\|>analysis|>thought)
+      | <\|(?:begin_of|start)_{_NAME}\|> )
+    | </{_NAME}> | \[/think\] | ◁/think▷ | <\|channel\|>final | <channel\|>
+    | <\|end(?:_of)?_{_NAME}\|> )""",
+    re.IGNORECASE | re.VERBOSE,
+)
+_SELF_TALK = re.compile(
+    r"\A\W*(?:thought\n|analysis(?-i:[A-Z])|(?:ok|okay|alright|so),|(?:we|i) need to|thinking)"
+    r"|\b(?:got it|hmm|wait[,.]|the user (?:want|ask|is ask)|let me (?:re|double|think))"
+    r"|\bi(?: should| must| need to|'ll) (?:answer|output|write|end|put)"
+    r"|</\w+>[^<]{0,400}\blet(?: me|'s) (?!know)",
+    re.IGNORECASE,
 )
 
 
-def drop_thinking(reply: str) -> str:
-    """Remove every thinking block. A reply past `MAX_REPLY_CHARS` has no answer."""
+def drop_thinking(reply: str, cut_off: bool = False) -> str:
+    """Remove every thinking block. A reply past `MAX_REPLY_CHARS` has no answer.
+
+    A chat template may open the block itself. So all before a lone closing tag is thinking, and so
+    is a cut-off reply with no such tag, if it talks to itself.
+    """
     if len(reply) > MAX_REPLY_CHARS:
         return ""
-    *closed, rest = _CLOSES.split(reply)
-    # A chat template may open the block itself, so text with only a closing tag is thinking too.
-    kept = [part[: opened.start()] for part in closed if (opened := _OPENS.search(part))]
-    return "\n".join([*kept, _OPENS.split(rest, maxsplit=1)[0]])
+    reply = reply.replace("assistantfinal", "</think>")  # gpt-oss, without its special tokens.
+    kept, start, opened = [], 0, None
+    for tag in _TAG.finditer(reply):
+        if tag.lastgroup is None:
+            kept.append(reply[start : opened or start])
+            start, opened = tag.end(), None
+        elif tag["opens"] and opened is None:
+            opened = tag.start()
+    answer = "\n".join([*kept, reply[start:opened]])
+    return "" if cut_off and not kept and _SELF_TALK.search(answer) else answer
 
 
 def stops_while_thinking(reply: str) -> bool:
-    return bool(_OPENS.search(_CLOSES.split(reply)[-1]))
+    return not drop_thinking(f"{reply}.")

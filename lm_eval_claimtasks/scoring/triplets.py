@@ -27,6 +27,8 @@ _ECHOES_OF_THE_PROMPT = frozenset(
     }
 )
 _NUMBER = re.compile(r"[-+]?[\d.,]+")
+# A graph that opens the reply, or follows a heading.
+_LAID_OUT = re.compile(r"(?:\A|^[#*])[^.{\[(]{0,100}[{\[(]", re.MULTILINE)
 
 
 def triplet_text(triplet: Triplet) -> str:
@@ -39,9 +41,12 @@ def graph_triplets(graph: object) -> tuple[Triplet, ...]:
     return tuple(found for found in triplets if all(found) and found not in _ECHOES_OF_THE_PROMPT)
 
 
-def reply_graph(reply: str) -> dict[str, object] | None:
+def reply_graph(reply: str, cut_off: bool = False) -> dict[str, object] | None:
     """The graph in a reply, with every whole fact under "facts"; None if there is no graph."""
-    answer = without_lone_surrogates(drop_thinking(reply))
+    answer = drop_thinking(reply, cut_off)
+    if cut_off and answer == reply:  # With no tag, a graph amid prose may be a draft in thinking.
+        answer = answer[laid_out.start() :] if (laid_out := _LAID_OUT.search(answer)) else ""
+    answer = without_lone_surrogates(answer)
     header, found = find_graph(answer)
     facts = _facts(found) or _facts(find_rows(answer))
     if header is None and not facts:
@@ -49,8 +54,8 @@ def reply_graph(reply: str) -> dict[str, object] | None:
     return {**(header or {}), "facts": facts}
 
 
-def reply_triplets(reply: str) -> tuple[Triplet, ...]:
-    return graph_triplets(reply_graph(reply))
+def reply_triplets(reply: str, cut_off: bool = False) -> tuple[Triplet, ...]:
+    return graph_triplets(reply_graph(reply, cut_off))
 
 
 def _facts(graph: object) -> list[dict[str, object]]:

@@ -115,6 +115,23 @@ def test_replies_without_a_graph(reply):
     assert reply_graph(reply) is None
 
 
+@pytest.mark.parametrize(
+    ("reply", "triplets"),
+    [
+        (f"{GRAPH}\n\n### Fact-Che", BOTH),
+        (f"Here is the graph:\n```json\n{GRAPH[:-10]}", BOTH[:1]),
+        (f"The chart has two series.\n\n### JSON Extraction:\n{GRAPH[:-10]}", BOTH[:1]),
+        (f"Okay, two facts. Wait, one.</think>It has two. They are {GRAPH[:-10]}", BOTH[:1]),
+        (f"The line rises. One fact could be {SEA}, and another", ()),
+        ("The line rises. Candidates:\n(sea level, rose by, 9 cm)\nThe axis is in", ()),
+        (f"Got it, a draft:\n### JSON Extraction:\n{GRAPH}\nThe unit is", ()),
+        (f"### JSON Extraction:\n{GRAPH}\nWait, the axis is in", ()),
+    ],
+)
+def test_a_cut_off_reply_gives_no_triplets_from_its_thinking(reply, triplets):
+    assert reply_triplets(reply, cut_off=True) == triplets
+
+
 def test_the_graph_keeps_its_heading_and_every_field():
     assert reply_graph(f"Here: {GRAPH}.") == json.loads(GRAPH)
     assert reply_graph(GRAPH[:-10]) == {"title": "Ocean", "facts": [json.loads(SEA)]}
