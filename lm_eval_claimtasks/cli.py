@@ -2,6 +2,7 @@
 
 import json
 import sys
+from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -12,6 +13,7 @@ from typer import Argument, Option
 from lm_eval_claimtasks.errors import ClaimTasksError
 
 if TYPE_CHECKING:
+    from lm_eval_claimtasks.analysis.runs import Run
     from lm_eval_claimtasks.options import Options
 
 app = typer.Typer(
@@ -22,7 +24,10 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
-_RUN = "An lm_eval --output_path folder or results file, made with --log_samples."
+_LOGGED = "An lm_eval --output_path folder or results file, made with --log_samples."
+_RUN = f"{_LOGGED} Or a submission or a prediction CSV."
+_EITHER = "Once for both runs, or once for each."
+Format = Literal["table", "markdown", "csv", "json", "latex"]
 Data = Annotated[Path | None, Option(help="The data folder; else CLAIMTASKS_DATA, else the cache.")]
 Metadata = Annotated[str, Option(help="claimtasks_* options as a JSON object, as for lm_eval.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
@@ -31,6 +36,11 @@ Tasks = Annotated[list[str] | None, Argument(help="Tasks, tags or groups; all by
 IncludePath = Annotated[
     Path | None, Option("--include_path", "--include-path", help="A folder of your own task YAMLs.")
 ]
+OnlyTasks = Annotated[list[str] | None, Option(help="Only these tasks; or a submission's task.")]
+Filter = Annotated[
+    str | None, Option("--filter", help="Which of a task's filters to use; else its first.")
+]
+LoggedRun = Annotated[Path, Argument(help=_LOGGED)]
 OneRun = Annotated[Path, Argument(help=_RUN)]
 Runs = Annotated[list[Path], Argument(help=_RUN)]
 
@@ -44,10 +54,33 @@ def _options(data: Path | None, metadata: str = "{}") -> "Options":
     return Options.from_metadata(given | ({"claimtasks_data": data} if data else {}))
 
 
-def _print_json(value: object, remarks: list[str] | None = None) -> None:
-    print(json.dumps(value, indent=2))
-    for remark in remarks or ():
+def _names(given: list[str] | None) -> list[str]:
+    return [name for text in given or () for name in text.replace(",", " ").split()]
+
+
+def _read_runs(
+    paths: list[Path],
+    options: "Options",
+    tasks: list[str] | None,
+    filter_name: str | None,
+    include_path: Path | None,
+) -> list["Run"]:
+    from lm_eval_claimtasks.analysis.sources import Selection, read_runs, require_filter
+
+    runs = read_runs(paths, Selection(options, _names(tasks), filter_name, include_path))
+    require_filter(runs, filter_name)
+    return runs
+
+
+def _print(output: str, remarks: Sequence[str]) -> None:
+    """For output that a program reads, so the remarks go apart."""
+    print(output.removesuffix("\n"))
+    for remark in remarks:
         print(remark, file=sys.stderr)
+
+
+def _print_json(value: object, remarks: Sequence[str] = ()) -> None:
+    _print(json.dumps(value, indent=2), remarks)
 
 
 @app.command()
@@ -109,15 +142,17 @@ def score(
     task: str,
     file: Annotated[Path, Argument(help="A samples file, a submission or a prediction CSV.")],
     as_json: AsJson = False,
+    filter_name: Filter = None,
     data: Data = None,
     metadata: Metadata = "{}",
+    include_path: IncludePath = None,
 ) -> None:
     """Score saved predictions or replies, with no model."""
-    from lm_eval_claimtasks.analysis import display, predictions
+    from lm_eval_claimtasks.analysis import display
+    from lm_eval_claimtasks.analysis.score import score_file
     from lm_eval_claimtasks.benchmarks.catalog import find_task
 
-    options = _options(data, metadata)
-    scored = predictions.score_file(find_task(task).with_options(options), file, options)
+    scored = score_file(find_task(task, include_path), file, _options(data, metadata), filter_name)
     if as_json:
         _print_json(scored.as_json(), scored.remarks)
     else:
@@ -125,27 +160,39 @@ def score(
 
 
 @app.command()
-def submit(run: OneRun, task: Annotated[str, Option()], output: Output) -> None:
-    """Write the SciClaimEval shared task's submission file."""
-    from lm_eval_claimtasks.analysis import predictions, runs
+def submit(
+    run: LoggedRun, task: Annotated[str, Option()], output: Output, filter_name: Filter = None
+) -> None:
+    """Write a shared task's submission file."""
+    from lm_eval_claimtasks.analysis.sources import Selection, read_one, require_filter
+    from lm_eval_claimtasks.analysis.submissions import write_submission
 
-    print(*predictions.write_submission(runs.read_one(run, task)[task], output), sep="\n")
+    found = read_one(run, Selection(tasks=[task], filter=filter_name))[task]
+    require_filter([found], filter_name)
+    print(*write_submission(found, output), sep="\n")
 
 
 @app.command()
 def compare(
     first: OneRun,
     second: OneRun,
-    task: Annotated[list[str] | None, Option(help="Once for both runs, or once for each.")] = None,
+    task: Annotated[list[str] | None, Option(help=_EITHER)] = None,
+    filters: Annotated[list[str] | None, Option("--filter", help=_EITHER)] = None,
     as_json: AsJson = False,
+    data: Data = None,
+    metadata: Metadata = "{}",
+    include_path: IncludePath = None,
 ) -> None:
     """Paired differences, second minus first, with 95% intervals and p-values."""
     from lm_eval_claimtasks.analysis import compare, display
+    from lm_eval_claimtasks.analysis.sources import Selection
 
-    found = compare.compare(first, second, task or ())
+    selection = Selection(_options(data, metadata), task or (), None, include_path)
+    found = compare.compare(first, second, selection, filters or ())
     if as_json:
         gaps = {c.title: {m: asdict(gap) for m, gap in c.differences.items()} for c in found}
-        _print_json(gaps, [f"{c.title}: {remark}" for c in found for remark in c.remarks])
+        said = {c.title: [*c.shared_marks, c.signature_note, *c.remarks] for c in found}
+        _print_json(gaps, [f"{title}: {text}" for title in said for text in said[title] if text])
     else:
         for comparison in found:
             display.comparison_table(comparison).show()
@@ -154,27 +201,64 @@ def compare(
 @app.command()
 def leaderboard(
     runs: Runs,
-    form: Annotated[Literal["table", "markdown", "csv", "json"], Option("--format")] = "table",
-    metric: Annotated[str | None, Option(help="By default, the task's primary one.")] = None,
+    form: Annotated[Format, Option("--format")] = "table",
+    metric: Annotated[
+        list[str] | None, Option(help="The task's primary one by default. The first one ranks.")
+    ] = None,
+    by: Annotated[list[str] | None, Option(help="A facet, for a score on each slice.")] = None,
+    wide: Annotated[bool, Option("--wide", help="One table of models by tasks.")] = False,
     published: Literal["baselines", "all", "none"] = "baselines",
+    task: OnlyTasks = None,
+    filter_name: Filter = None,
     as_json: AsJson = False,
     data: Data = None,
+    metadata: Metadata = "{}",
+    include_path: IncludePath = None,
 ) -> None:
-    """Rank runs, beside the published ones."""
-    from lm_eval_claimtasks.analysis import display
+    """Rank runs beside the published ones, and make a paper's tables."""
+    from lm_eval_claimtasks.analysis.layouts import Wide, board_table, boards_csv
     from lm_eval_claimtasks.analysis.leaderboard import leaderboards
-    from lm_eval_claimtasks.analysis.runs import read_runs
 
-    boards = leaderboards(read_runs(runs), _options(data), metric, published)
-    if as_json or form == "json":
-        _print_json([asdict(board) for board in boards])
+    options = _options(data, metadata)
+    found = _read_runs(runs, options, task, filter_name, include_path)
+    boards = leaderboards(found, options, _names(metric), published, by or ())
+    form = "json" if as_json else form
+    remarks = list(dict.fromkeys(remark for board in boards for remark in board.remarks))
+    if form == "json":
+        _print_json(Wide(boards).as_json() if wide else [asdict(b) for b in boards], remarks)
     elif form == "csv":
-        print(display.boards_csv(boards), end="")
-    elif form == "markdown":
-        print(*(display.board_table(board).markdown() for board in boards), sep="\n\n")
+        _print(Wide(boards).csv() if wide else boards_csv(boards), remarks)
     else:
-        for board in boards:
-            display.board_table(board).show()
+        latex = form == "latex"
+        shown = [Wide(boards).table()] if wide else [board_table(b, latex) for b in boards]
+        if form == "table":
+            for table in shown:
+                table.show()
+        else:
+            texts = (table.latex() if latex else table.markdown() for table in shown)
+            _print("\n\n".join(texts), remarks if latex else ())
+
+
+@app.command()
+def cost(
+    run: LoggedRun,
+    input_price: Annotated[float, Option(min=0, help="For a million prompt tokens.")],
+    output_price: Annotated[float, Option(min=0, help="For a million completion tokens.")],
+    task: OnlyTasks = None,
+    as_json: AsJson = False,
+) -> None:
+    """What a pilot's tokens cost, and what the whole split will."""
+    from lm_eval_claimtasks.analysis import cost, display
+    from lm_eval_claimtasks.analysis.sources import Selection, read_one
+
+    prices = cost.Prices(input_price, output_price)
+    costs = [
+        cost.cost(each, prices) for each in read_one(run, Selection(tasks=_names(task))).values()
+    ]
+    if as_json:
+        _print_json({c.run.spec.name: c.as_json() for c in costs}, display.cost_remarks(costs))
+    else:
+        display.cost_table(costs).show()
 
 
 @app.command()
@@ -196,12 +280,21 @@ def audit(
 
 
 @app.command()
-def report(runs: Runs, output: Output, data: Data = None) -> None:
+def report(
+    runs: Runs,
+    output: Output,
+    task: OnlyTasks = None,
+    filter_name: Filter = None,
+    data: Data = None,
+    metadata: Metadata = "{}",
+    include_path: IncludePath = None,
+) -> None:
     """Write one offline HTML page about the runs."""
     from lm_eval_claimtasks.analysis.report.page import write_report
-    from lm_eval_claimtasks.analysis.runs import read_runs
 
-    print(*write_report(read_runs(runs), _options(data), output), f"Wrote {output}.", sep="\n")
+    options = _options(data, metadata)
+    found = _read_runs(runs, options, task, filter_name, include_path)
+    print(*write_report(found, options, output), f"Wrote {output}.", sep="\n")
 
 
 def main() -> None:

@@ -12,7 +12,7 @@ from pathlib import Path
 import atheris
 
 with atheris.instrument_imports(include=["lm_eval_claimtasks", "json_repair"]):
-    from lm_eval_claimtasks.analysis.predictions import read_answers
+    from lm_eval_claimtasks.analysis.predictions import Predictions
     from lm_eval_claimtasks.benchmarks.catalog import find_task
     from lm_eval_claimtasks.errors import ClaimTasksError
     from lm_eval_claimtasks.scoring.labels import parse_label
@@ -37,8 +37,8 @@ def check(content):
     for spec in SPECS:
         assert parse_label(reply, spec.setting.answers) in (None, *spec.setting.labels)
     with contextlib.suppress(ClaimTasksError):
-        answers, _ = read_answers(SPECS[len(content) % len(SPECS)], file)
-        assert all(isinstance(answer.id, str) for answer in answers)
+        found = Predictions.read(file, SPECS[len(content) % len(SPECS)])
+        assert all(isinstance(name, str) for name in found.by_id)
 
 
 with tempfile.TemporaryDirectory() as scratch, tempfile.TemporaryDirectory() as corpus:

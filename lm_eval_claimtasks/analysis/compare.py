@@ -1,14 +1,20 @@
 """`claimtasks compare`: paired differences between two runs."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from lm_eval_claimtasks.analysis.runs import Run, name_apart, read_one, short_names
+from lm_eval_claimtasks.analysis.outputs import signature_parts
+from lm_eval_claimtasks.analysis.runs import Run, name_apart, remarks_on, short_names
+from lm_eval_claimtasks.analysis.sources import (
+    Selection,
+    is_predictions_file,
+    read_one,
+    require_filter,
+)
+from lm_eval_claimtasks.analysis.wording import difference
 from lm_eval_claimtasks.errors import ClaimTasksError, first_few
-from lm_eval_claimtasks.scoring.bootstrap import Difference, paired_differences
-
-SIGNIFICANCE = 0.05
+from lm_eval_claimtasks.scoring.bootstrap import SIGNIFICANCE, Difference, paired_differences
 
 
 @dataclass(frozen=True)
@@ -33,36 +39,65 @@ class Comparison:
         return " vs ".join(dict.fromkeys([self.first.spec.name, self.second.spec.name]))
 
     @property
+    def names(self) -> list[str]:
+        return short_names([self.first, self.second])
+
+    @property
+    def differing(self) -> list[str]:
+        """The parts of the signatures that differ. A submission has none to compare."""
+        a, b = signature_parts(self.first.signature), signature_parts(self.second.signature)
+        return [key for key in {**a, **b} if a.get(key) != b.get(key)] if a and b else []
+
+    @property
+    def signature_note(self) -> str | None:
+        if self.first.submission or self.second.submission:
+            return "A submission does not say what its model was given."
+        return f"The signatures differ in {', '.join(self.differing)}." if self.differing else None
+
+    @property
+    def shared_marks(self) -> list[str]:
+        return [mark for mark in self.first.marks if mark in self.second.marks]
+
+    @property
     def remarks(self) -> list[str]:
-        runs = self.first, self.second
-        remarks = list(dict.fromkeys(note for run in runs for note in run.notes))
-        a, b = (dict(p.split(":", 1) for p in run.signature.split("|") if ":" in p) for run in runs)
-        if differing := [key for key in {**a, **b} if a.get(key) != b.get(key)]:
-            remarks.append(f"the signatures differ in {', '.join(differing)}")
-        return remarks
+        runs, shared = (self.first, self.second), self.shared_marks
+        own = ([mark for mark in run.marks if mark not in shared] for run in runs)
+        marked = zip(self.names, own, strict=True)
+        return [*(f"{name}: {'; '.join(m)}." for name, m in marked if m), *remarks_on(runs)]
 
     @property
     def verdict(self) -> str:
         metric = self.second.spec.primary_metric
         gap = self.differences.get(metric)
         if gap is None or gap.difference is None or gap.p is None:
-            return f"{metric} is not available for these claims."
-        span = "" if gap.low is None else f"95% interval {gap.low:+.3f} to {gap.high:+.3f}, "
-        word = "higher than" if gap.difference > 0 else "lower than"
-        relation = word if gap.p < SIGNIFICANCE else "not significantly apart from"
-        first, second = short_names([self.first, self.second])
-        return (
-            f"In {metric}, {second} is {relation} {first}: "
-            f"{gap.difference:+.3f} ({span}p = {gap.p:.3g})."
-        )
+            said = f"{metric} is not available for these claims."
+        else:
+            word = "higher than" if gap.difference > 0 else "lower than"
+            relation = word if gap.p < SIGNIFICANCE else "not significantly apart from"
+            first, second = self.names
+            said = f"In {metric}, {second} is {relation} {first}: {difference(gap)}."
+        return " ".join(filter(None, [said, self.signature_note]))
 
 
-def compare(first: Path, second: Path, tasks: Sequence[str] = ()) -> list[Comparison]:
-    """`tasks` is one name for both runs, or one for each. With none, like is paired with like."""
-    if len(tasks) > 2:
-        raise ClaimTasksError("Give --task once for both runs, or twice: once for each.")
-    a = read_one(first, tasks[0] if tasks else None)
-    b = read_one(second, tasks[-1] if tasks else None)
+def compare(
+    first: Path, second: Path, selection: Selection, filters: Sequence[str] = ()
+) -> list[Comparison]:
+    """Tasks and filters are named once for both runs, or once for each."""
+    tasks = selection.tasks
+    if len(tasks) > 2 or len(filters) > 2:
+        raise ClaimTasksError("Give --task or --filter once for both runs, or once for each.")
+    names: Sequence[str | None] = [*filters] or [None]
+    sides = [
+        (first, replace(selection, tasks=tasks[:1], filter=names[0])),
+        (second, replace(selection, tasks=tasks[-1:], filter=names[-1])),
+    ]
+    # A file of predictions is read last, as it takes its task from the other run.
+    step = -1 if is_predictions_file(first) else 1
+    one, other = sides[::step]
+    earlier = read_one(*one)
+    a, b = (earlier, read_one(*other, beside=[*earlier.values()]))[::step]
+    for name in filters:
+        require_filter([*a.values(), *b.values()], name)
     pairs = [(a[task], b[task]) for task in a if task in b]
     if not pairs and len(a) == len(b) == 1:
         pairs = list(zip(a.values(), b.values(), strict=True))

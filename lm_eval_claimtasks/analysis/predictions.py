@@ -1,158 +1,184 @@
-"""`claimtasks score` and `claimtasks submit`: predictions saved outside a live run."""
+"""Files of predictions: a submission, a CSV or a samples file, matched with a task's labels."""
 
-import json
+import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from lm_eval_claimtasks.analysis.runs import MAX_SAMPLES_BYTES, Run, read_samples
+from lm_eval_claimtasks.analysis.samples import MAX_SAMPLES_BYTES, SamplesFile, json_lines
 from lm_eval_claimtasks.benchmarks.catalog import TaskSpec
-from lm_eval_claimtasks.benchmarks.climateviz.rows import read_rows
-from lm_eval_claimtasks.benchmarks.sciclaimeval.benchmark import SciClaimEvalReader, subtask_of
 from lm_eval_claimtasks.claims import Claim, Reader, Split
 from lm_eval_claimtasks.errors import ClaimTasksError, first_few, refuse
-from lm_eval_claimtasks.files.disk import parse_json, read_text, write_atomically
-from lm_eval_claimtasks.options import Options, flag
-from lm_eval_claimtasks.scoring.bootstrap import Estimate, estimate
+from lm_eval_claimtasks.files.disk import parse_json, read_text, tidy
+from lm_eval_claimtasks.files.sheets import Sheet, from_text
+from lm_eval_claimtasks.options import Options
 from lm_eval_claimtasks.scoring.labels import parse_label
-from lm_eval_claimtasks.scoring.metrics import Tally
-from lm_eval_claimtasks.scoring.records import Record, with_overlap
+from lm_eval_claimtasks.scoring.records import Record
 
-_ID_FIELDS = {1: "claim_id", 2: "sample_id"}
+_LABEL_FIELDS = ("prediction", "predicted_label", "pred_label")
+_HEADER_WITHIN_CHARS = 10_000
 
 
-@dataclass(frozen=True)
-class Answer:
-    id: str
-    prediction: str | None
-    reply: str = ""
-    claim_text: str = ""
+class OtherFormatError(ClaimTasksError):
+    """The file lacks this task's fields, and may be another task's."""
 
 
 @dataclass(frozen=True)
-class Scored:
-    estimates: dict[str, Estimate]
-    claims: int
-    missing: list[str]
-    unreadable: list[str]
-    ignored: list[str]
-    notes: list[str]
+class Predictions:
+    path: Path
+    by_id: Mapping[str, Record]
+    """Their claims have only what the file says of them."""
+    submitted: bool = False
+    """Whether the file is in a shared task's format."""
+    logged: SamplesFile | None = None
 
-    def as_json(self) -> dict[str, object]:
-        values = {metric: found.value for metric, found in self.estimates.items()}
-        errors = {f"{metric}_stderr": found.stderr for metric, found in self.estimates.items()}
-        ids = {"missing_ids": self.missing, "ignored_ids": self.ignored}
-        return {**values, **errors, "claims": self.claims, "notes": self.notes, **ids}
+    @classmethod
+    def read(cls, path: Path, spec: TaskSpec, filter_name: str | None = None) -> "Predictions":
+        text = read_text(path, MAX_SAMPLES_BYTES)
+        logged, submitted = None, False
+        if is_samples_file(text):
+            logged = SamplesFile.read(path, spec, filter_name)
+            records = [sample.record for sample in logged.samples]
+        elif re.match(r"\s*[\[{]", text):
+            records, submitted = _from_json(text, path, spec)
+        else:
+            records = _from_csv(text[:_HEADER_WITHIN_CHARS], path, spec)
+        refuse(
+            (name for name, count in Counter(r.claim.id for r in records).items() if count > 1),
+            f"{path} has duplicate ids",
+            "Keep one prediction for each.",
+        )
+        return cls(path, {record.claim.id: record for record in records}, submitted, logged)
+
+    def on(self, claims: Iterable[Claim]) -> list[Record]:
+        """A claim that the file leaves out has no answer."""
+        return [
+            Record(claim, given.prediction, given.reply, replies=given.replies)
+            if (given := self.by_id.get(claim.id))
+            else Record(claim, None)
+            for claim in claims
+        ]
+
+
+@dataclass(frozen=True)
+class Matched:
+    """A file's predictions beside the labels of a task."""
+
+    predictions: Predictions
+    spec: TaskSpec
+    options: Options
+    reader: Reader
+    split: Split
+    claims: Sequence[Claim]
+
+    @classmethod
+    def of(
+        cls, path: Path, spec: TaskSpec, options: Options, filter_name: str | None = None
+    ) -> "Matched":
+        spec = spec.with_options(options)
+        predictions, reader = Predictions.read(path, spec, filter_name), spec.reader(options)
+        split = reader.gold(predictions.submitted)
+        claims = [claim for claim in split.claims if claim.label]
+        misfit = f"{path} does not fit {spec.name} in {reader.folder}"
+        shared = [(c, given.claim) for c in claims if (given := predictions.by_id.get(c.id))]
+        if not shared:
+            raise ClaimTasksError(
+                f"{misfit}: they share no id. Check the task and the data folder."
+            )
+        refuse(
+            (c.id for c, given in shared if c.text and given.text not in ("", c.text)),
+            f"{misfit}: the same ids stand for other claims",
+            "Use the data folder of the run.",
+        )
+        return cls(predictions, spec, options, reader, split, claims)
+
+    @property
+    def missing(self) -> list[str]:
+        return [claim.id for claim in self.claims if claim.id not in self.predictions.by_id]
+
+    @property
+    def ignored(self) -> list[str]:
+        return sorted(self.predictions.by_id.keys() - {claim.id for claim in self.claims})
 
     @property
     def remarks(self) -> list[str]:
+        given = (self.predictions.by_id.get(claim.id) for claim in self.claims)
         kinds = {
             "claims have no prediction and count as wrong": self.missing,
-            "predictions are none of the task's labels and count as wrong": self.unreadable,
+            "predictions are none of the task's labels and count as wrong": [
+                record.claim.id for record in given if record and record.prediction is None
+            ],
             "predictions are for ids with no label and are not scored": self.ignored,
         }
         return [f"{len(ids):,} {what}: {first_few(ids)}" for what, ids in kinds.items() if ids]
 
 
-def score_file(spec: TaskSpec, path: Path, options: Options) -> Scored:
-    answers, is_submission = read_answers(spec, path)
-    refuse(
-        (name for name, copies in Counter(answer.id for answer in answers).items() if copies > 1),
-        f"{path} has duplicate ids",
-        "Keep one prediction for each.",
-    )
-    by_id = {answer.id: answer for answer in answers}
-    reader = spec.reader(options)
-    split = _gold(reader, is_submission)
-    claims = [claim for claim in split.claims if claim.label]
-    _require_same_claims(claims, by_id, f"{path} does not fit {spec.name} in {reader.folder}")
-    references = reader.references(claims) if spec.setting.explained else None
-    if references and references.lacks:
-        raise ClaimTasksError(f"{spec.name}: {' '.join(references.lacks)}")
-    nothing = Answer("", None)
-    records = [
-        Record(claim, (answer := by_id.get(claim.id, nothing)).prediction, answer.reply)
-        for claim in (references.claims if references else claims)
+def is_samples_file(text: str) -> bool:
+    return bool(re.match(r'\s*\{[^\n]*"filtered_resps"\s*:', text))
+
+
+def _from_json(text: str, path: Path, spec: TaskSpec) -> tuple[list[Record], bool]:
+    rows: list[tuple[str, Any]]
+    if re.match(r"\s*\{.*\}", text):
+        rows = list(json_lines(text, path))
+    else:
+        content = parse_json(text, path)
+        listed = content if isinstance(content, list) else [content]
+        rows = [(f"row {count}", row) for count, row in enumerate(listed, 1)]
+    keys = {key for _, row in rows if isinstance(row, dict) for key in row}
+    id_field, label_field = _fields(spec, keys.__contains__) or _usual_fields(spec)
+    faults = [
+        place
+        for place, row in rows
+        if not (isinstance(row, dict) and type(row.get(id_field)) in (str, int))
+        or label_field not in row
     ]
-    tally = Tally(with_overlap(records, spec.triplet_scorer(options)), spec.setting.labels)
-    return Scored(
-        estimate(tally, spec.metrics),
-        len(claims),
-        [claim.id for claim in claims if claim.id not in by_id],
-        [r.claim.id for r in records if r.claim.id in by_id and r.prediction is None],
-        sorted(by_id.keys() - {claim.id for claim in claims}),
-        [*split.describe(len(claims)), *(references.notes if references else ())],
-    )
+    cure = f"For {spec.name}, each needs {id_field} and {label_field}."
+    if rows and len(faults) == len(rows):
+        raise OtherFormatError(f"{path} has no predictions ({first_few(faults)}). {cure}")
+    refuse(faults, f"{path} has faulty rows", cure)
+    given = [(str(row[id_field]), row[label_field]) for _, row in rows]
+    if not (spec.setting.submission and (id_field, label_field) == _usual_fields(spec)):
+        return _parsed(((name, str(label), "") for name, label in given), spec), False
+    # Labels stand as they are: to a shared task's organisers, any other spelling is wrong.
+    labels = spec.setting.labels
+    return [_record(name, label if label in labels else None) for name, label in given], True
 
 
-def read_answers(spec: TaskSpec, path: Path) -> tuple[list[Answer], bool]:
-    """The file's answers, and whether it is a shared-task submission."""
-    text = read_text(path, MAX_SAMPLES_BYTES).lstrip()
-    if text.startswith("["):
-        return _submitted(spec, parse_json(text, path), path), True
-    if text.startswith("{"):
-        records = [sample.record for sample in read_samples(path, spec)]
-        return [Answer(r.claim.id, r.prediction, r.reply, r.claim.text) for r in records], False
-    return [
-        Answer(
-            row.claim.id,
-            parse_label(row.cells["predicted_label"], spec.setting.answers),
-            row.cells.get("explanation", ""),
-        )
-        for row in read_rows(path, ("predicted_label",))
-    ], False
+def _from_csv(head: str, path: Path, spec: TaskSpec) -> list[Record]:
+    def heads_a_column(name: str) -> bool:
+        cell = rf"""(^|[,;\t|\r])[\s"']*{name.replace("_", "[ _-]")}[ "']*($|[,;\t|\r])"""
+        return bool(re.search(cell, head, re.IGNORECASE | re.MULTILINE))
+
+    if fields := _fields(spec, heads_a_column):
+        rows = [cells for _, cells in Sheet.read(path, fields).rows()]
+        given = [(from_text(r[fields[0]]), r[fields[1]], r.get("explanation", "")) for r in rows]
+        return _parsed(given, spec)
+    if authors_sheet := spec.benchmark.prediction_sheet:
+        return _parsed(authors_sheet(path), spec)
+    columns = " and ".join(_usual_fields(spec))
+    raise OtherFormatError(f"{path} has no predictions. For {spec.name}, it needs {columns}.")
 
 
-def _submitted(spec: TaskSpec, rows: Sequence[object], path: Path) -> list[Answer]:
-    """Labels stand as they are: to the organisers, any other spelling is a wrong answer."""
-    field, labels = _ID_FIELDS[subtask_of(spec.setting)], spec.setting.labels
-    answers, faults = [], []
-    for number, row in enumerate(rows, 1):
-        if isinstance(row, dict) and isinstance(row.get(field), str) and "pred_label" in row:
-            label = row["pred_label"]
-            answers.append(Answer(row[field], label if label in labels else None))
-        else:
-            faults.append(f"row {number}")
-    refuse(
-        faults, f"{path} has faulty rows", f"For {spec.name}, each needs {field} and pred_label."
-    )
-    return answers
+def _usual_fields(spec: TaskSpec) -> tuple[str, str]:
+    shared = spec.setting.submission
+    return (shared.id_field, shared.label_field) if shared else ("id", _LABEL_FIELDS[0])
 
 
-def _gold(reader: Reader, is_submission: bool) -> Split:
-    if isinstance(reader, SciClaimEvalReader) and (is_submission or not reader.files.has_input()):
-        return reader.leaderboard_split()
-    return reader.split()
+def _fields(spec: TaskSpec, is_in_file: Callable[[str], bool]) -> tuple[str, str] | None:
+    """The names that the file has for a claim's id and for its prediction."""
+    usual_id, usual_label = _usual_fields(spec)
+    id_field = next(filter(is_in_file, (usual_id, "id")), None)
+    label_field = next(filter(is_in_file, (usual_label, *_LABEL_FIELDS)), None)
+    return (id_field, label_field) if id_field and label_field else None
 
 
-def _require_same_claims(claims: Sequence[Claim], answers: dict[str, Answer], what: str) -> None:
-    shared = [(claim, answers[claim.id]) for claim in claims if claim.id in answers]
-    if not shared:
-        raise ClaimTasksError(f"{what}: they share no id. Check the task and the data folder.")
-    refuse(
-        (c.id for c, answer in shared if c.text and answer.claim_text not in ("", c.text)),
-        f"{what}: the same ids stand for other claims",
-        "Use the data folder of the run.",
-    )
+def _parsed(given: Iterable[tuple[str, str, str]], spec: TaskSpec) -> list[Record]:
+    answers = spec.setting.answers
+    return [_record(name, parse_label(label, answers), reply) for name, label, reply in given]
 
 
-def write_submission(run: Run, path: Path) -> list[str]:
-    """Returns what the user must know before sending the file."""
-    if run.spec.benchmark_name != "sciclaimeval":
-        raise ClaimTasksError(f"{run.spec.name} is not a task of the SciClaimEval shared task.")
-    field = _ID_FIELDS[subtask_of(run.spec.setting)]
-    records = sorted((sample.record for sample in run.samples), key=lambda record: record.claim.id)
-    # An empty label counts as wrong. A row left out would be dropped from the official F1.
-    rows = [{field: record.claim.id, "pred_label": record.prediction or ""} for record in records]
-    write_atomically(path, json.dumps(rows, indent=2) + "\n")
-    remarks = [f"Wrote {len(rows):,} rows to {path}."]
-    if unanswered := [record.claim.id for record in records if record.prediction is None]:
-        remarks.append(
-            f"{len(unanswered):,} unanswered, left with an empty label: {first_few(unanswered, 10)}"
-        )
-    if run.notes:
-        remarks.append(f"About the run: {'; '.join(run.notes)}.")
-    if run.spec.split == "test" and all(record.claim.label for record in records):
-        remarks.append(f"It has labelled rows only. For all rows: {flag('include_unlabelled')}")
-    return remarks
+def _record(name: str, prediction: str | None, reply: str = "") -> Record:
+    return Record(Claim(tidy(name), None, ""), prediction, reply)

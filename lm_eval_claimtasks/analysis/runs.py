@@ -1,46 +1,65 @@
-"""Finished runs, read from what `lm_eval --output_path --log_samples` wrote."""
+"""A run: one model's answers to one task, whatever file they were read from."""
 
-from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Container, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 from lm_eval_claimtasks.benchmarks.catalog import TaskSpec
-from lm_eval_claimtasks.benchmarks.loading import OUTPUT_FORMAT, claim_from_doc
-from lm_eval_claimtasks.errors import ClaimTasksError, first_few
-from lm_eval_claimtasks.files.disk import parse_json, read_json, read_text
 from lm_eval_claimtasks.fingerprints import fingerprint
 from lm_eval_claimtasks.options import Options
-from lm_eval_claimtasks.replies import Reply
 from lm_eval_claimtasks.scoring.metrics import Tally, overlap_keys
 from lm_eval_claimtasks.scoring.records import Record
 
-MAX_SAMPLES_BYTES = 4 * 2**30
+SUBMISSION, PUBLISHED = "submission", "published"
 
 
 @dataclass(frozen=True)
 class Sample:
-    """One line of a samples file."""
+    """One claim of a run."""
 
     record: Record
-    image_keys: Sequence[str]
+    image_keys: Sequence[str] = ()
+    prompt: str = ""
+    """As it was logged. For a chat API, that is the messages as JSON."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Run:
-    """One task of one `lm_eval` command."""
-
-    name: str
+    model: str
     spec: TaskSpec
     source: Path
     samples: Sequence[Sample]
     official: bool
-    notes: Sequence[str]
-    signature: str
-    shots: int
+    release: str | None
+    """The official release that the claims were recognised as, if any."""
+    size: int
+    """How many labelled claims the whole split has."""
     data_folder: Path
+    notes: Sequence[str] = ()
+    """Phrases on the data, and on how the run departs from the official one."""
+    choices: Sequence[str] = ()
+    """Decoding, effort and shots, which are the entrant's to choose."""
+    remarks: Sequence[str] = ()
+    """Sentences on how the run was read."""
+    signature: str = ""
+    board: str = ""
+    """Equal for runs with the same data and prompts. Empty where only the answers are known."""
+    submission: bool = False
+    published: bool = False
+    own_options: Options = field(default_factory=Options)
+    details: tuple[str, ...] = ()
+    """What tells it from other runs of the model on this task."""
+
+    @property
+    def name(self) -> str:
+        return ", ".join([self.model, *self.details])
+
+    @property
+    def marks(self) -> list[str]:
+        """All that is to be shown beside its score."""
+        kinds = {SUBMISSION: self.submission, PUBLISHED: self.published}
+        return [*(kind for kind in kinds if kinds[kind]), *self.choices, *self.notes]
 
     @cached_property
     def records(self) -> list[Record]:
@@ -50,7 +69,11 @@ class Run:
 
     @cached_property
     def tally(self) -> Tally:
-        return Tally(self.records, self.spec.setting.labels)
+        return self.spec.tally(self.records)
+
+    def within(self, ids: Container[str]) -> Tally:
+        """A pair counts only if both of its halves are among the ids."""
+        return self.spec.tally([record for record in self.records if record.claim.id in ids])
 
     @cached_property
     def metrics(self) -> list[str]:
@@ -65,48 +88,27 @@ class Run:
         return fingerprint(sorted((c.id, c.label or "", c.text) for c in claims))
 
     def options(self, given: Options) -> Options:
-        """The run's own data folder, unless the user names one or it is gone."""
-        usable = given.data is None and self.data_folder.is_dir()
-        return given.model_copy(update={"data": self.data_folder}) if usable else given
-
-
-def read_runs(paths: Iterable[Path]) -> list[Run]:
-    found: dict[Path, list[Run]] = {}
-    for path in paths:
-        here = {file.resolve(): _read_results(file) for file in _results_files(path)}
-        if not any(here.values()):
-            raise ClaimTasksError(f"{path} has none of the pack's tasks.")
-        found |= here
-    return name_apart([run for runs in found.values() for run in runs])
-
-
-def read_one(path: Path, task: str | None = None) -> dict[str, Run]:
-    """The runs in one place by task. Two runs of a task are refused rather than chosen between."""
-    runs = [run for run in read_runs([path]) if task in (None, run.spec.name)]
-    if not runs:
-        raise ClaimTasksError(f"{path} has no run of {task}.")
-    for name, count in Counter(run.spec.name for run in runs).items():
-        if count > 1:
-            files = first_few([str(run.source) for run in runs if run.spec.name == name])
-            raise ClaimTasksError(f"{path} has {count} runs of {name}. Name one file: {files}")
-    return {run.spec.name: run for run in runs}
+        """The run's own, and its data folder unless that is gone, under those of the user."""
+        folder = self.data_folder if self.data_folder.is_dir() else None
+        chosen = given.model_dump(exclude_unset=True, exclude_none=True)
+        return self.own_options.model_copy(update={"data": folder, **chosen})
 
 
 def name_apart(runs: Sequence[Run]) -> list[Run]:
     """Add the least that tells two runs of one task and one model apart."""
     details = (
-        lambda run: f"{run.shots}-shot",
-        lambda run: run.source.parent.parent.name,
+        lambda run: ", ".join(run.choices),
+        lambda run: (run.source.parent if run.submission else run.source.parent.parent).name,
         lambda run: run.source.stem,
-        lambda run: str(run.source.parent),
+        lambda run: str(run.source),
     )
     for detail in details:
         seen: dict[tuple[str, str], set[str]] = {}
         for run in runs:
             seen.setdefault((run.name, run.spec.name), set()).add(detail(run))
         runs = [
-            replace(run, name=f"{run.name}, {detail(run)}")
-            if len(seen[run.name, run.spec.name]) > 1
+            replace(run, details=(*run.details, detail(run)))
+            if len(seen[run.name, run.spec.name]) > 1 and detail(run)
             else run
             for run in runs
         ]
@@ -121,78 +123,6 @@ def short_names(runs: Sequence[Run]) -> list[str]:
     return [run.spec.name if one_model else f"{run.name} on {run.spec.name}" for run in runs]
 
 
-def read_samples(path: Path, spec: TaskSpec, folder: Path = Path()) -> list[Sample]:
-    """Each reply is parsed again, so that all runs are read by one parser."""
-    setting = spec.setting
-    keys = [key for metric in spec.metrics for key in overlap_keys(metric)]
-    samples, first_filter = [], None
-    # Not `splitlines`: replies hold Unicode line separators, which JSON leaves as they are.
-    for number, line in enumerate(read_text(path, MAX_SAMPLES_BYTES).split("\n"), 1):
-        if not line.strip():
-            continue
-        logged = parse_json(line, f"{path}, line {number}")
-        try:
-            first_filter = first_filter or logged.get("filter")
-            if logged.get("filter") != first_filter:
-                continue
-            images = (folder / name for name in logged.get("image_files", ()))
-            claim = claim_from_doc(logged["doc"], images)
-            record = Record.from_replies(
-                claim, [Reply(str(logged["filtered_resps"][0]))], setting.answers
-            )
-            overlap = {key: float(logged[key]) for key in keys if key in logged}
-            samples.append(Sample(replace(record, overlap=overlap), logged["doc"]["images"]))
-        except (AttributeError, LookupError, TypeError, ValueError) as error:
-            raise ClaimTasksError(
-                f"{path}, line {number}: not a sample of one of the pack's tasks ({error!r})."
-            ) from None
-    return samples
-
-
-def _results_files(path: Path) -> list[Path]:
-    if not path.is_dir():
-        return [path]
-    # The harness names a results file `<stem>_<time>.json`.
-    if files := sorted(path.rglob("[!.]*_????-??-??T*.json")):
-        return files
-    raise ClaimTasksError(f"{path} holds no results file. Give it to lm_eval as --output_path.")
-
-
-def _read_results(path: Path) -> list[Run]:
-    results = read_json(path)
-    try:
-        configs: Mapping[str, Any] = results["configs"]
-        ours = [task for task in configs if "claimtasks" in (configs[task].get("metadata") or {})]
-        return [_read_run(path, task, results) for task in ours]
-    except (AttributeError, LookupError, TypeError) as error:
-        raise ClaimTasksError(f"{path} is not a results file of lm_eval ({error!r}).") from None
-
-
-def _read_run(path: Path, task: str, results: Mapping[str, Any]) -> Run:
-    metadata = results["configs"][task]["metadata"]
-    ours = metadata["claimtasks"]
-    if ours["format"] > OUTPUT_FORMAT:
-        raise ClaimTasksError(f"{path} is from a newer lm-eval-claimtasks. Upgrade to read it.")
-    spec = TaskSpec(task, ours["benchmark"], ours["setting"], ours["split"], tuple(ours["metrics"]))
-    file = path.with_name(f"samples_{task}_{path.stem.rpartition('_')[2]}.jsonl")
-    if not file.exists():
-        raise ClaimTasksError(f"{file} is missing. Run lm_eval with --log_samples.")
-    samples = read_samples(file, spec)
-    expected = results["n-samples"][task]["effective"]
-    found = len({sample.record.claim.id for sample in samples})
-    if not found == len(samples) == expected:
-        raise ClaimTasksError(
-            f"{file} has {len(samples):,} lines for {found:,} claims, and the run had "
-            f"{expected:,}. It is cut off or was edited."
-        )
-    return Run(
-        ours["model"],
-        spec,
-        path,
-        samples,
-        ours["official"],
-        ours["notes"],
-        metadata["signature"],
-        results["n-shot"].get(task) or 0,
-        Path(ours["data_folder"]),
-    )
+def remarks_on(runs: Sequence[Run]) -> list[str]:
+    named = (f"{run.name} on {run.spec.name}: {text}" for run in runs for text in run.remarks)
+    return list(dict.fromkeys(named))

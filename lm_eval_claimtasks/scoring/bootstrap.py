@@ -8,10 +8,12 @@ import numpy as np
 
 from lm_eval_claimtasks.scoring.metrics import Floats, Statistic, Tally
 
+SIGNIFICANCE = 0.05
 RESAMPLES = 2000
 SEED = 12345
 _CELLS_AT_ONCE = 250_000
 _TIE = 1e-12
+_UPPER = 1 - SIGNIFICANCE / 2
 
 _Draw = Callable[[np.random.Generator, int, int], Floats]
 
@@ -22,17 +24,36 @@ class Estimate:
 
     value: float | None
     stderr: float | None
-    clusters: int
+    skewness: float
+    clusters: float
+    """Kish's effective number, which is smaller than their count when their sizes are uneven."""
 
-    def interval(self, floor: float = 0.0) -> tuple[float, float] | None:
-        """95%. Student's t keeps the coverage when clusters are few."""
-        from scipy.special import stdtrit
+    def reach(self) -> tuple[float, float]:
+        """How far below and above the value 95% reach, going by the spread that was seen.
 
-        if self.value is None or self.stderr is None:
+        Student's t, and Johnson's correction on the side of the longer tail.
+        """
+        from scipy.special import ndtri, stdtrit
+
+        clusters = max(2, self.clusters)
+        stderr = (self.stderr or 0) * (clusters / (clusters - 1)) ** 0.5
+        t = float(stdtrit(clusters - 1, _UPPER))
+        lean = self.skewness * (2 * float(ndtri(_UPPER)) ** 2 + 1) / 6
+        return stderr * (t + max(0, -lean)), stderr * (t + max(0, lean))
+
+    def interval(self, worst: float = 0.0, best: float = 1.0) -> tuple[float, float] | None:
+        """95%. Resampling knows nothing of a kind of cluster that the sample happened to miss.
+
+        So each end also allows for as many clusters at `worst` or `best` as could have gone
+        unseen. With nothing right, or everything, that is the Clopper-Pearson interval.
+        """
+        if (value := self.value) is None:
             return None
-        widening = (self.clusters / (self.clusters - 1)) ** 0.5
-        half = float(stdtrit(self.clusters - 1, 0.975)) * self.stderr * widening
-        return max(floor, self.value - half), min(1.0, self.value + half)
+        unseen = 1 - (1 - _UPPER) ** (1 / self.clusters)
+        down, up = self.reach()
+        low = min(value - down, value + unseen * (worst - value))
+        high = max(value + up, value + unseen * (best - value))
+        return max(low, min(worst, value)), min(high, max(best, value))
 
 
 @dataclass(frozen=True)
@@ -45,11 +66,16 @@ class Difference:
 
 def estimate(tally: Tally, metrics: Iterable[str]) -> dict[str, Estimate]:
     statistics = {metric: tally.statistic(metric) for metric in metrics}
-    totals = _weighted_totals([s.counts for s in statistics.values()], _with_replacement)
-    return {
-        metric: _summarise(statistic.value, statistic.of_totals(total), statistic.present.sum())
-        for (metric, statistic), total in zip(statistics.items(), totals, strict=True)
-    }
+    return dict(zip(statistics, estimates([*statistics.values()]), strict=True))
+
+
+def estimates(statistics: Sequence[Statistic]) -> list[Estimate]:
+    """Of statistics on the same clusters, which then share their resamples."""
+    totals = _weighted_totals([each.counts for each in statistics], _with_replacement)
+    return [
+        _summarise(each.value, each.of_totals(total), cluster_sizes(each))
+        for each, total in zip(statistics, totals, strict=True)
+    ]
 
 
 def paired_differences(
@@ -64,10 +90,14 @@ def paired_differences(
         a, b = pairs[metric]
         totals_a, totals_b = np.hsplit(totals, 2)
         gaps = b.of_totals(totals_b) - a.of_totals(totals_a)
-        gap = _summarise(b.value - a.value, gaps, (a.present | b.present).sum())
-        low, high = gap.interval(floor=-1.0) or (None, None)
-        differences[metric] = Difference(gap.value, low, high, None if gap.value is None else p)
+        gap = _summarise(b.value - a.value, gaps, cluster_sizes(a) + cluster_sizes(b))
+        differences[metric] = _difference(gap, p)
     return differences
+
+
+def cluster_sizes(statistic: Statistic) -> Floats:
+    """Its counts alternate between numerators and denominators."""
+    return np.asarray(statistic.counts[:, 1::2].sum(axis=1))
 
 
 def p_values(pairs: Sequence[tuple[Statistic, Statistic]]) -> list[float]:
@@ -91,9 +121,23 @@ def defined(value: float) -> float | None:
     return None if np.isnan(value) else value
 
 
-def _summarise(value: float, resampled: Floats, clusters: int) -> Estimate:
-    stderr = float(np.nanstd(resampled, ddof=1)) if clusters > 1 else None
-    return Estimate(defined(value), stderr, int(clusters))
+def _summarise(value: float, resampled: Floats, sizes: Floats) -> Estimate:
+    if np.isnan(value) or np.count_nonzero(sizes) < 2:
+        return Estimate(defined(value), None, 0, 1)
+    kept = resampled[~np.isnan(resampled)]
+    stderr, centred = float(kept.std(ddof=1)), kept - kept.mean()
+    skewness = float(np.mean(centred * centred * centred)) / stderr**3 if stderr > _TIE else 0
+    return Estimate(value, stderr, skewness, float(sizes.sum() ** 2 / (sizes @ sizes)))
+
+
+def _difference(gap: Estimate, p: float) -> Difference:
+    """The interval is made to agree with the test, which is exact, on whether the gap may be 0."""
+    if gap.value is None:
+        return Difference(None, None, None, None)
+    apart = p < SIGNIFICANCE
+    ends = (0 if apart and gap.value > 0 else -1), (0 if apart and gap.value < 0 else 1)
+    low, high = gap.interval(*ends) or ends
+    return Difference(gap.value, *((low, high) if apart else (min(low, 0), max(high, 0))), p)
 
 
 def _with_replacement(rng: np.random.Generator, rows: int, clusters: int) -> Floats:

@@ -1,0 +1,89 @@
+"""Submissions: files of predictions read as runs, and `claimtasks submit`, which writes one."""
+
+import json
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from lm_eval_claimtasks.analysis.predictions import Matched, OtherFormatError
+from lm_eval_claimtasks.analysis.runs import Run, Sample
+from lm_eval_claimtasks.benchmarks.catalog import TaskSpec, main_tasks
+from lm_eval_claimtasks.errors import ClaimTasksError, first_few
+from lm_eval_claimtasks.files.disk import write_atomically
+from lm_eval_claimtasks.options import Options, flag
+
+# Not all: a submission also answers the few rows that the organisers later withdrew.
+_SHARE_OF_IDS_THAT_FITS = 0.9
+
+
+def read_submission(
+    path: Path, named: Sequence[TaskSpec], beside: Sequence[Run], options: Options
+) -> Run:
+    """A file does not name its task, so it takes the first that has its ids.
+
+    The tasks of the runs `beside` it come first, with their data; then the `named` ones, or else
+    each benchmark's main ones.
+    """
+    theirs = [(run.spec, run.options(options)) for run in beside]
+    places = [*(place for _, place in theirs), options]
+    others = [(spec, place) for spec in named or main_tasks() for place in places]
+    matched = _best_match(path, dict.fromkeys([*theirs, *others]))
+    spec, split, claims = matched.spec, matched.split, matched.claims
+    labels = {(claim.id, claim.label) for claim in claims}
+    for run in beside:
+        # Labels may come without the claims' text, which a run on the same claims has.
+        if {(record.claim.id, record.claim.label) for record in run.records} == labels:
+            claims = [record.claim for record in run.records]
+            break
+    unanswered = [f"{len(matched.missing):,} claims left out"] if matched.missing else []
+    guessed = [] if named else ["The file names no task. If this is the wrong one, give --task."]
+    return Run(
+        model=path.stem,
+        spec=spec,
+        source=path,
+        samples=[Sample(record) for record in matched.predictions.on(claims)],
+        official=False,
+        release=split.release,
+        size=split.size,
+        data_folder=matched.reader.folder,
+        notes=[*split.describe(len(claims)), *unanswered],
+        remarks=[*guessed, *matched.remarks],
+        submission=True,
+        own_options=matched.options,
+    )
+
+
+def _best_match(path: Path, candidates: Iterable[tuple[TaskSpec, Options]]) -> Matched:
+    matches, errors = [], []
+    for spec, options in candidates:
+        try:
+            matched = Matched.of(path, spec, options)
+        except ClaimTasksError as error:
+            errors.append(error)
+            continue
+        if 1 - len(matched.ignored) / len(matched.predictions.by_id) >= _SHARE_OF_IDS_THAT_FITS:
+            return matched
+        matches.append(matched)
+    if matches:
+        return min(matches, key=lambda matched: len(matched.ignored))
+    telling = min(errors, key=lambda error: isinstance(error, OtherFormatError))
+    raise ClaimTasksError(f"{telling}\nIf the file is for another task, name it with --task.")
+
+
+def write_submission(run: Run, path: Path) -> list[str]:
+    """Returns what the user must know before sending the file."""
+    if not (form := run.spec.setting.submission):
+        raise ClaimTasksError(f"{run.spec.name} is not a task of a shared task.")
+    records = sorted((sample.record for sample in run.samples), key=lambda record: record.claim.id)
+    # An empty label counts as wrong. A row left out would be dropped from the official F1.
+    rows = [{form.id_field: r.claim.id, form.label_field: r.prediction or ""} for r in records]
+    write_atomically(path, json.dumps(rows, indent=2) + "\n")
+    remarks = [f"Wrote {len(rows):,} rows to {path}.", *run.remarks]
+    if unanswered := [record.claim.id for record in records if record.prediction is None]:
+        remarks.append(
+            f"{len(unanswered):,} unanswered, left with an empty label: {first_few(unanswered, 10)}"
+        )
+    if run.marks:
+        remarks.append(f"About the run: {'; '.join(run.marks)}.")
+    if run.spec.split == "test" and all(record.claim.label for record in records):
+        remarks.append(f"It has labelled rows only. For all rows: {flag('include_unlabelled')}")
+    return remarks
