@@ -21,10 +21,11 @@ from lm_eval_claimtasks.scoring.bootstrap import SIGNIFICANCE, Difference, paire
 class Comparison:
     first: Run
     second: Run
+    names: Sequence[str]
     differences: dict[str, Difference]
 
     @classmethod
-    def of(cls, first: Run, second: Run) -> "Comparison":
+    def of(cls, first: Run, second: Run, names: Sequence[str] | None = None) -> "Comparison":
         if first.claims_key != second.claims_key:
             raise ClaimTasksError(
                 f"{first.spec.name} in {first.source} and {second.spec.name} in {second.source} "
@@ -32,15 +33,12 @@ class Comparison:
                 "the same data, split and --limit."
             )
         shared = [metric for metric in first.metrics if metric in second.metrics]
-        return cls(first, second, paired_differences(first.tally, second.tally, shared))
+        differences = paired_differences(first.tally, second.tally, shared)
+        return cls(first, second, names or short_names([first, second]), differences)
 
     @property
     def title(self) -> str:
         return " vs ".join(dict.fromkeys([self.first.spec.name, self.second.spec.name]))
-
-    @property
-    def names(self) -> list[str]:
-        return short_names([self.first, self.second])
 
     @property
     def differing(self) -> list[str]:

@@ -11,14 +11,11 @@ from lm_eval_claimtasks.errors import ClaimTasksError, first_few
 from lm_eval_claimtasks.files.disk import write_atomically
 from lm_eval_claimtasks.options import Options, flag
 
-# Not all: a submission also answers the few rows that the organisers later withdrew.
-_SHARE_OF_IDS_THAT_FITS = 0.9
-
 
 def read_submission(
     path: Path, named: Sequence[TaskSpec], beside: Sequence[Run], options: Options
 ) -> Run:
-    """A file does not name its task, so it takes the first that has its ids.
+    """A file does not name its task, so it takes the first of those that best match its ids.
 
     The tasks of the runs `beside` it come first, with their data; then the `named` ones, or else
     each benchmark's main ones.
@@ -53,20 +50,26 @@ def read_submission(
 
 
 def _best_match(path: Path, candidates: Iterable[tuple[TaskSpec, Options]]) -> Matched:
-    matches, errors = [], []
+    matches, errors, home = [], [], None
     for spec, options in candidates:
+        if home not in (None, (spec.benchmark_name, spec.split)):
+            continue  # Its split is found, and another's labels may need a download.
         try:
-            matched = Matched.of(path, spec, options)
+            matches.append(matched := Matched.of(path, spec, options))
         except ClaimTasksError as error:
             errors.append(error)
             continue
-        if 1 - len(matched.ignored) / len(matched.predictions.by_id) >= _SHARE_OF_IDS_THAT_FITS:
-            return matched
-        matches.append(matched)
+        if 2 * len(matched.ignored) < len(matched.predictions.by_id):
+            home = spec.benchmark_name, spec.split
     if matches:
-        return min(matches, key=lambda matched: len(matched.ignored))
+        return max(matches, key=_overlap)
     telling = min(errors, key=lambda error: isinstance(error, OtherFormatError))
     raise ClaimTasksError(f"{telling}\nIf the file is for another task, name it with --task.")
+
+
+def _overlap(matched: Matched) -> float:
+    claims = len(matched.claims)
+    return (claims - len(matched.missing)) / (claims + len(matched.ignored))
 
 
 def write_submission(run: Run, path: Path) -> list[str]:
