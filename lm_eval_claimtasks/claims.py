@@ -15,6 +15,9 @@ Doc = Mapping[str, Any]
 IMAGE = "<image>"
 """Marks an image's place in a prompt."""
 
+CUSTOM_DATA = "custom data"
+UNVERIFIED_IMAGES = "unverified images"
+
 
 @dataclass(frozen=True)
 class OwnMetrics:
@@ -97,6 +100,11 @@ class Split:
         if evaluated < self.size:
             return [*self.notes, f"partial: {evaluated:,} of {self.size:,} claims"]
         return [*self.notes] if self.release else [*self.notes, f"{evaluated:,} claims"]
+
+
+def altered_files(names: Collection[str]) -> str:
+    """The departure of evidence that fails its checksums."""
+    return f"{len(names):,} altered file{'s' * (len(names) > 1)}"
 
 
 @dataclass(frozen=True)

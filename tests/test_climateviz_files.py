@@ -5,6 +5,7 @@ import io
 import json
 import shutil
 import unicodedata
+from pathlib import Path
 
 import pytest
 from support import FAST_TRIPLETS, edit_csv, evaluate, loaded, read_csv, write_csv
@@ -157,6 +158,7 @@ def test_two_different_files_for_one_chart_are_refused(data):
         docs(data)
 
 
+@pytest.mark.slow
 def test_missing_charts_stop_the_run_unless_it_is_to_be_partial(server, data):
     claims = loaded("climateviz_ct", data).claims
     claims[0].images[0].unlink()
@@ -203,6 +205,7 @@ def test_gold_graphs_are_checked_before_inference(data):
         docs(data, "climateviz_ct_explain", **FAST_TRIPLETS)
 
 
+@pytest.mark.slow
 def test_the_real_test_file_is_official_however_it_is_saved(real, tmp_path):
     clean = loaded("climateviz_claim_only", real / "full")
     assert clean.split.is_whole(10_004) and len({claim.id for claim in clean.claims}) == 10_004
@@ -220,3 +223,27 @@ def test_a_faulty_claim_in_another_split_does_not_stop_this_one(data):
     clean = docs(data)
     edit_csv(data / "climateviz/ClimateViz_train.csv", lambda rows: rows[0].update(label=""))
     assert docs(data) == clean
+
+
+def test_only_the_rows_can_be_verified_and_custom_rows_are_not_partial(data):
+    notes = {"ct": ["images"], "ctt": ["images", "tables"], "tt": ["tables"], "claim_only": []}
+    for setting, kinds in notes.items():
+        found = loaded(f"climateviz_{setting}", data)
+        assert found.notes == tuple(f"unverified {kind}" for kind in kinds)
+        assert not found.departures and not found.evidence_verified
+        assert found.split.describe(len(found.claims)) == ["custom data", "24 claims"]
+
+
+def test_each_file_is_read_once_until_it_changes(data, monkeypatch):
+    read, original = [], Path.read_bytes
+    monkeypatch.setattr(Path, "read_bytes", lambda path: read.append(path) or original(path))
+    tasks = "climateviz_ctt_explain", "climateviz_ct", "sciclaimeval_test", "sciclaimeval_val"
+    for task in tasks:
+        docs(data, task)
+    assert (data / TEST_CSV) in read and read.count(data / TEST_CSV) == 1
+    read.clear()
+    for task in tasks:
+        docs(data, task)
+    assert read == []
+    edit_csv(data / TABLES, lambda rows: [row.update(table="new") for row in rows])
+    assert {doc["table"] for doc in docs(data)} == {"new"}

@@ -41,6 +41,7 @@ def test_a_paper_ends_with_its_conclusion(tmp_path):
     assert paper_text(tmp_path / "p", 999) == "T\nA\nMethod\nmethod\nConclusions\nconclusions"
 
 
+@pytest.mark.slow
 def test_the_results_file_wins_and_rows_without_a_label_are_left_out(server, data):
     def change(content):
         samples = content["tasks"]["1"]["samples"]
@@ -101,11 +102,13 @@ def test_a_cut_off_release_file_is_refused(data):
         loaded("sciclaimeval_val", data)
 
 
+@pytest.mark.slow
 def test_the_real_sample_runs_from_its_read_only_folder(server, real, offline):
     before = sorted((real / "sample").rglob("*"))
     names = "climateviz_ctt,sciclaimeval_test,sciclaimeval_val,sciclaimeval_val_evidence"
     rows = evaluate(server, real / "sample", names)["results"]
     assert [rows[name]["sample_len"] for name in names.split(",")] == [11, 3, 29, 3]
-    assert rows["sciclaimeval_test"]["alias"] == "sciclaimeval_test (partial: 3 of 906 claims)"
+    assert "partial: 3 of 906 claims" in rows["sciclaimeval_test"]["alias"]
+    assert "partial" not in rows["sciclaimeval_val"]["alias"] + rows["climateviz_ctt"]["alias"]
     assert not any("<0x" in seen.text for seen in server.seen)
     assert sorted((real / "sample").rglob("*")) == before

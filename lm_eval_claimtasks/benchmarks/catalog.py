@@ -87,6 +87,9 @@ class TaskSpec:
         name, _ = metric_names(own)[metric]
         return None if name in own.rates else name != "cut_off_rate"
 
+    def more_facets(self, options: Options) -> Mapping[str, Mapping[str, Sequence[str]]]:
+        return self.reader(options).more_facets()
+
     def figures(self, release: str | None) -> Sequence[Figure]:
         """The published scores, for a run whose claims were recognised as `release`."""
         return self.benchmark.published(self.setting, self.split) if release else ()
@@ -119,6 +122,9 @@ class TaskSpec:
         return replace(
             self, metrics=tuple(m for m in self.metrics if m not in options.skip_metrics)
         )
+
+    def fitted(self, options: Options) -> "TaskSpec":
+        return self.with_options(options)
 
     def reader(self, options: Options, split: str | None = None) -> Reader:
         return self.benchmark.reader(options, self.setting, split or self.split)

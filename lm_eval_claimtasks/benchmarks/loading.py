@@ -96,7 +96,7 @@ def checked(
         pictures,
         evidence.notes,
         reader.folder,
-        evidence.departures,
+        tuple(each for each in evidence.departures if each not in split.notes),
         evidence.verified,
     )
 

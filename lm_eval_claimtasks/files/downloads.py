@@ -1,21 +1,26 @@
-"""Public files at pinned revisions, checked before they are kept."""
+"""Public files, checked before they are kept."""
 
-import hashlib
+import io
+import json
 import os
-import re
-import tempfile
 from dataclasses import dataclass
-from pathlib import Path
+from typing import TYPE_CHECKING
+from urllib.parse import quote
 
 from lm_eval_claimtasks.errors import ClaimTasksError
-from lm_eval_claimtasks.files.disk import read_bytes
+from lm_eval_claimtasks.files.checksums import checksum, is_checksum
+from lm_eval_claimtasks.files.web import UnavailableError as UnavailableError
+from lm_eval_claimtasks.files.web import get
 
-_GITHUB = "https://raw.githubusercontent.com"
-_GIT_BLOB_DIGITS = 40
+if TYPE_CHECKING:
+    from requests import Response
 
-
-class UnavailableError(ClaimTasksError):
-    """The file could not be had, as opposed to arriving damaged."""
+_GITHUB, _HUB = "https://raw.githubusercontent.com", "https://huggingface.co"
+_NOT_THE_FILE = (b"version https://git-lfs", b"<!DOCTYPE html", b"<html")
+_TOKEN_CURES = {
+    401: "Run `hf auth login`, or set HF_TOKEN to a valid token",
+    403: "Your account needs access, and a fine-grained token the right to read gated repositories",
+}
 
 
 @dataclass(frozen=True)
@@ -30,26 +35,27 @@ class Remote:
     def url(self) -> str:
         raise NotImplementedError
 
-    def download(self) -> bytes:
-        if os.environ.get("HF_HUB_OFFLINE", "").lower() in ("1", "on", "true", "yes"):
-            raise UnavailableError(f"HF_HUB_OFFLINE is set, so {self.url} was not downloaded")
-        with tempfile.TemporaryDirectory() as scratch:
-            path, advertised = self._retrieve(scratch)
-            try:
-                content = read_bytes(path)
-            except ClaimTasksError as error:
-                raise ClaimTasksError(str(error).replace(str(path), self.url)) from None
-        expected = self.checksum or advertised
-        if expected and (found := _checksum(content, len(expected))) != expected:
+    def download(self, optional: bool = False) -> bytes:
+        response = self._get(self.url, optional)
+        content, expected = response.content, self.checksum or self._advertised(response)
+        if expected and (found := checksum(content, expected)) != expected:
             raise ClaimTasksError(
-                f"{self.url}: wrong checksum ({found}, not {expected}). Nothing was saved. "
-                "Try again, and check any proxy or mirror."
+                f"{self.path} of {self.repository}: wrong checksum ({found}, not {expected}). "
+                "Nothing was saved. Try again, and check any proxy or mirror."
+            )
+        if not expected and (not content or content.startswith(_NOT_THE_FILE)):
+            raise UnavailableError(
+                f"{self.path} of {self.repository} came empty, or as a page or a pointer. "
+                "Check any proxy or mirror"
             )
         return content
 
-    def _retrieve(self, scratch: str) -> tuple[Path, str | None]:
-        """The downloaded file, and the checksum that the server gave for it."""
-        raise NotImplementedError
+    def _get(self, url: str, optional: bool) -> "Response":
+        return get(url, {}, optional)
+
+    def _advertised(self, response: "Response") -> str | None:
+        """The checksum that the server gave for the file."""
+        return None
 
 
 class GitHubFile(Remote):
@@ -58,46 +64,83 @@ class GitHubFile(Remote):
         host = os.environ.get("CLAIMTASKS_GITHUB_MIRROR") or _GITHUB
         return f"{host.rstrip('/')}/{self.repository}/{self.revision}/{self.path}"
 
-    def _retrieve(self, scratch: str) -> tuple[Path, str | None]:
-        import pooch
 
-        path = Path(scratch, "download")
-        try:
-            pooch.HTTPDownloader(timeout=30)(self.url, path, None)
-        except OSError as error:
-            raise UnavailableError(f"{self.url} could not be downloaded ({_why(error)})") from None
-        return path, None
+class GitHubChecksums(GitHubFile):
+    """A JSON object with the checksum of one file, for which none is published."""
+
+    def download(self, optional: bool = False) -> bytes:
+        return json.dumps({self.path: checksum(super().download(optional))}).encode()
 
 
 class HubFile(Remote):
+    """Of a data set on the Hugging Face hub."""
+
     @property
     def url(self) -> str:
-        return f"https://huggingface.co/datasets/{self.repository}/blob/{self.revision}/{self.path}"
+        return f"{_hub()}/datasets/{self.repository}/resolve/{self.revision}/{quote(self.path)}"
 
-    def _retrieve(self, scratch: str) -> tuple[Path, str | None]:
-        from huggingface_hub import hf_hub_download
+    def _get(self, url: str, optional: bool) -> "Response":
+        from huggingface_hub.utils import build_hf_headers  # type: ignore[attr-defined]
 
         try:
-            link = hf_hub_download(
-                self.repository,
-                self.path,
-                repo_type="dataset",
-                revision=self.revision,
-                cache_dir=scratch,
-            )
-        except Exception as error:  # The hub client's errors share no base class.
-            raise UnavailableError(f"{self.url} could not be downloaded ({_why(error)})") from None
-        # The hub's cache names each blob by its checksum, but does not compare the two.
-        blob = Path(link).readlink().name if Path(link).is_symlink() else ""
-        return Path(link), blob if re.fullmatch("[0-9a-f]{40}|[0-9a-f]{64}", blob) else None
+            return get(url, build_hf_headers(), optional)
+        except UnavailableError as error:
+            if error.status in _TOKEN_CURES:
+                error.args = (f"{error}. {_TOKEN_CURES[error.status]}",)
+            raise
+
+    def _advertised(self, response: "Response") -> str | None:
+        # After a redirect, the ETag is the storage server's own.
+        first = (response.history or [response])[0].headers
+        tag = first.get("X-Linked-Etag") or ("" if response.history else first.get("ETag", ""))
+        tag = tag.removeprefix("W/").strip('"')
+        return tag if is_checksum(tag) else None
 
 
-def _why(error: Exception) -> str:
-    status = getattr(getattr(error, "response", None), "status_code", None)
-    return f"HTTP {status}" if status else type(error).__name__
+class HubChecksums(HubFile):
+    """A JSON object with the checksum of every file of the revision."""
+
+    @property
+    def url(self) -> str:
+        return f"{_hub()}/api/datasets/{self.repository}/tree/{self.revision}?recursive=true"
+
+    def download(self, optional: bool = False) -> bytes:
+        listed: dict[str, object] = {}
+        page: str | None = self.url
+        while page:
+            response = self._get(page, optional)
+            try:
+                files = [entry for entry in response.json() if entry["type"] == "file"]
+                listed |= {file["path"]: (file.get("lfs") or file)["oid"] for file in files}
+            except (ValueError, LookupError, TypeError):
+                raise UnavailableError("the hub's answer is not a list of files") from None
+            page = response.links.get("next", {}).get("url")
+        if not listed or not all(map(is_checksum, listed.values())):
+            raise UnavailableError(f"the hub shows no checksums for {self.repository} to this user")
+        return json.dumps(listed, indent=0).encode()
 
 
-def _checksum(content: bytes, digits: int) -> str:
-    if digits == _GIT_BLOB_DIGITS:
-        return hashlib.sha1(b"blob %d\0" % len(content) + content).hexdigest()
-    return hashlib.sha256(content).hexdigest()
+@dataclass(frozen=True)
+class WebImage(Remote):
+    """At an address that has neither revisions nor checksums."""
+
+    address: str = ""
+
+    @property
+    def url(self) -> str:
+        return self.address
+
+    def download(self, optional: bool = False) -> bytes:
+        from PIL import Image
+
+        response = self._get(self.url, optional)
+        try:
+            Image.open(io.BytesIO(response.content))
+        except (OSError, Image.DecompressionBombError):
+            message = f"what {self.url} sent is not an image"
+            raise UnavailableError(message, response.status_code) from None
+        return response.content
+
+
+def _hub() -> str:
+    return (os.environ.get("HF_ENDPOINT") or _HUB).rstrip("/")

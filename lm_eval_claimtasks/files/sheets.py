@@ -13,6 +13,8 @@ from lm_eval_claimtasks.errors import ClaimTasksError, refuse
 from lm_eval_claimtasks.files.disk import MAX_FILE_BYTES, read_text, tidy, write_atomically
 
 _HEADER_WITHIN_LINES = 30
+_WHOLE_NUMBER = re.compile(r"(\d+|\d{1,3}(?:([,. '\u00a0\u202f])\d{3}(?:\2\d{3})+))(?:[.,]0+)?")
+_ROUNDED_NUMBER = re.compile(r"\d[.,]?\d*e\+?\d+", re.IGNORECASE)
 _FORMULA = re.compile(r"\s*[=+\-@]")
 
 
@@ -78,6 +80,14 @@ class Sheet:
         # Excel needs the byte-order mark that it wrote; other readers trip over a new one.
         marked = self.path.exists() and self.path.read_bytes().startswith(codecs.BOM_UTF8)
         write_atomically(self.path, "\ufeff" * marked + _format(self.lines, self.delimiter))
+
+
+def as_id(cell: str, column: str) -> str:
+    """Undo a spreadsheet's number formats. Raises ValueError where digits may be lost."""
+    if _ROUNDED_NUMBER.fullmatch(cell):
+        raise ValueError(f"a spreadsheet has rounded the {column} to {cell}")
+    number = _WHOLE_NUMBER.fullmatch(cell)
+    return re.sub(r"\D", "", number[1]) if number else cell
 
 
 def as_text(cell: str) -> str:

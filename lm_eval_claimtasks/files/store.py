@@ -2,24 +2,32 @@
 
 import contextlib
 from collections.abc import Mapping
-from concurrent.futures import ThreadPoolExecutor
+from multiprocessing.pool import ThreadPool
 from pathlib import Path
 
 from lm_eval_claimtasks.errors import ClaimTasksError, log
+from lm_eval_claimtasks.files.checksums import read_checksums
 from lm_eval_claimtasks.files.disk import is_writable, read_json, write_atomically
-from lm_eval_claimtasks.files.downloads import Remote, UnavailableError
+from lm_eval_claimtasks.files.downloads import (
+    GitHubChecksums,
+    HubChecksums,
+    Remote,
+    UnavailableError,
+)
 from lm_eval_claimtasks.locations import cache_folder
 
 GENERATED_MARKER = "generated.json"
 _PARALLEL_DOWNLOADS = 8
+_REFUSALS_TO_GIVE_UP = 24
 
 
 class Store:
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, generable: bool = True) -> None:
+        """`generable` is whether `claimtasks generate` writes files of the same names."""
         if root.exists() and not root.is_dir():
             raise ClaimTasksError(f"The data folder {root} is a file. Name the folder instead.")
         self.root = root
-        self.generated = self._recipe()
+        self.generated = self._recipe() if generable else {}
 
     def _recipe(self) -> dict[str, object]:
         """How the folder was generated; empty for real data."""
@@ -41,17 +49,18 @@ class Store:
             return path
         return None
 
-    def fetch(self, name: str, remote: Remote, advice: str = "") -> Path:
+    def fetch(self, name: str, remote: Remote, advice: str = "", optional: bool = False) -> Path:
         if found := self.find(name, remote):
             return found
         path = self.root / name
         if self.generated:  # A real file of the same name would be other data.
             raise UnavailableError(f"{path} is missing from this generated folder.")
         try:
-            content = remote.download()
+            content = remote.download(optional)
         except UnavailableError as error:
+            cure = advice or "You can also save that file there yourself."
             raise UnavailableError(
-                f"{path} is missing, and {error}. {advice or 'Save that file there, or go online.'}"
+                f"{path} is missing, and {error}. {cure}", error.status
             ) from None
         if not is_writable(path):
             path = self._overflow(remote)
@@ -61,29 +70,40 @@ class Store:
     def fetch_all(self, remotes: Mapping[str, Remote], advice: str) -> tuple[dict[str, Path], str]:
         """The files that could be had, and why the first of the others could not."""
         found = {name: path for name in remotes if (path := self.find(name, remotes[name]))}
-        wanted = [name for name in remotes if name not in found]
-        failures: list[str] = []
-        if wanted and not self.generated:
+        if not (wanted := [name for name in remotes if name not in found]):
+            return found, ""
+        had = len(found)
+        failures: list[UnavailableError] = []
+        if not self.generated:
             log.info("Downloading %d files for %s", len(wanted), self.root)
 
         def fetch_one(name: str) -> None:
-            # A file that the hub lacks says nothing about the next one. Any other failure does.
-            if all("HTTP 404" in failure for failure in failures):
-                try:
-                    found[name] = self.fetch(name, remotes[name], advice)
-                except UnavailableError as error:
-                    failures.append(str(error))
+            # A server's refusal may be about one file alone. An outage is about them all.
+            refusals = [each.status for each in failures if each.status != 404]
+            if None in refusals or (len(refusals) >= _REFUSALS_TO_GIVE_UP and len(found) == had):
+                return
+            try:
+                found[name] = self.fetch(name, remotes[name], advice)
+            except UnavailableError as error:
+                failures.append(error)
 
-        with ThreadPoolExecutor(_PARALLEL_DOWNLOADS) as pool:
-            list(pool.map(fetch_one, wanted))
-        return found, min(failures, default="")
+        # Unlike an executor's, these threads do not hold up a Ctrl-C while they wait to retry.
+        with ThreadPool(_PARALLEL_DOWNLOADS) as pool:
+            pool.map(fetch_one, wanted, chunksize=1)
+        return found, min(map(str, failures), default="")
 
     def try_fetch(self, name: str, remote: Remote) -> Path | None:
         with contextlib.suppress(UnavailableError):
-            return self.fetch(name, remote)
+            return self.fetch(name, remote, optional=True)
         return None
+
+    def checksums(self, name: str, remote: Remote) -> Mapping[str, str]:
+        """A publisher's list, fetched once and kept with the data. Never waits for an outage."""
+        path = self.fetch(name, remote, "That list can be copied from another machine.", True)
+        return read_checksums(path)
 
     @staticmethod
     def _overflow(remote: Remote) -> Path:
         """Where a download goes when the data folder is read-only."""
-        return cache_folder() / "downloads" / remote.revision / remote.path
+        kind = "checksums" if isinstance(remote, GitHubChecksums | HubChecksums) else "downloads"
+        return cache_folder() / kind / remote.revision / remote.path

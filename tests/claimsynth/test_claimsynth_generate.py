@@ -84,7 +84,7 @@ def test_the_folder_holds_every_file(finished):
     recipe = {"generator": "claimsynth", "version": VERSION, "seed": 0, "charts": CHARTS}
     assert marker(finished) == recipe | {"complete": True}
     written, expected = contents(finished), undrawn(0, CHARTS).files
-    assert written.keys() == {"generated.json", *expected}
+    assert written.keys() == {"generated.json", "generated_checksums.json", *expected}
     for name, content in expected.items():
         if isinstance(content, str):
             assert written[name].decode() == content

@@ -9,13 +9,25 @@ from lm_eval_claimtasks.benchmarks.claimsynth.generate import (
     DEFAULT_SEED,
     VERSION,
     climate_rows,
+    expected_checksums,
     generate,
 )
 from lm_eval_claimtasks.benchmarks.climateviz import benchmark as climateviz
 from lm_eval_claimtasks.benchmarks.climateviz.rows import to_rows
 from lm_eval_claimtasks.benchmarks.sciclaimeval import benchmark as sciclaimeval
-from lm_eval_claimtasks.claims import Benchmark, BlindSplit, Claim, Evidence, Reader, Setting, Split
-from lm_eval_claimtasks.errors import ClaimTasksError, log
+from lm_eval_claimtasks.claims import (
+    UNVERIFIED_IMAGES,
+    Benchmark,
+    BlindSplit,
+    Claim,
+    Evidence,
+    Reader,
+    Setting,
+    Split,
+    altered_files,
+)
+from lm_eval_claimtasks.errors import ClaimTasksError, first_few, log
+from lm_eval_claimtasks.files.checksums import has_checksum
 from lm_eval_claimtasks.files.store import GENERATED_MARKER, Store
 from lm_eval_claimtasks.locations import cache_folder
 from lm_eval_claimtasks.options import Options
@@ -44,7 +56,20 @@ class ClaimSynthReader(Reader):
         return self._reader.references(claims)
 
     def evidence(self, claims: Sequence[Claim]) -> Evidence:
-        return self._reader.evidence(claims)
+        found = self._reader.evidence(claims)
+        listed = {self.folder / n: each for n, each in expected_checksums(self.folder).items()}
+        images = {path for claim in found.claims for path in claim.images}
+        unlisted = bool(images) and not any(path.suffix == ".png" for path in listed)
+        texts = (path for path in listed if path.suffix != ".png" and path.exists())
+        files = [*texts, *(() if unlisted else images)]
+        if altered := [str(path) for path in files if not has_checksum(path, listed.get(path))]:
+            log.warning("Files that differ from what was generated: %s", first_few(altered))
+        return replace(
+            found,
+            notes=(*found.notes, *([UNVERIFIED_IMAGES] if unlisted else [])),
+            departures=(*found.departures, *([altered_files(altered)] if altered else [])),
+            verified=not (altered or unlisted),
+        )
 
 
 def _generated_folder(options: Options) -> Path:

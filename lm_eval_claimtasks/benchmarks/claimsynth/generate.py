@@ -1,7 +1,8 @@
-"""Write a generated data folder, on which every task runs."""
+"""Write a generated data folder in the layouts of ClimateViz and SciClaimEval."""
 
 import json
 from collections import deque
+from collections.abc import Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import chain
 from pathlib import Path
@@ -17,7 +18,9 @@ from lm_eval_claimtasks.benchmarks.claimsynth.climate_files import (
 )
 from lm_eval_claimtasks.benchmarks.claimsynth.pair_files import pair_files
 from lm_eval_claimtasks.errors import ClaimTasksError
+from lm_eval_claimtasks.files.checksums import checksum, read_checksums
 from lm_eval_claimtasks.files.disk import is_writable, read_json, replacing, write_atomically
+from lm_eval_claimtasks.files.once import until_changed
 from lm_eval_claimtasks.files.store import GENERATED_MARKER
 
 # Raise it whenever a claim, a label, a table or a picture changes.
@@ -27,6 +30,7 @@ DEFAULT_CHARTS = 375
 MAX_CHARTS = 20_000
 
 BENCHMARK_FOLDERS = ("climateviz", "sciclaimeval")
+CHECKSUMS_FILE = "generated_checksums.json"
 SCRATCH_FILES = f".{'[0-9a-f]' * 32}.tmp"
 SAVING_THREADS = 2
 MAX_UNSAVED_IMAGES = 8
@@ -64,12 +68,36 @@ def generate(folder: Path, charts: int = DEFAULT_CHARTS, seed: int = DEFAULT_SEE
                 )
                 _clear_scratch_files(folder)
                 _write_missing_files(folder, charts, seed)
+                _write_checksums(folder)
                 write_atomically(folder / GENERATED_MARKER, json.dumps(recipe | {"complete": True}))
     except OSError as error:
         raise ClaimTasksError(
             f"Cannot generate into {folder}: {error}. Put that right and run the same command "
             "again, or name another folder."
         ) from None
+
+
+def expected_checksums(folder: Path) -> Mapping[str, str]:
+    """By name, what each file of a generated folder had when it was written."""
+    if (folder / CHECKSUMS_FILE).exists():
+        return read_checksums(folder / CHECKSUMS_FILE)
+    return _text_checksums(folder / GENERATED_MARKER)
+
+
+@until_changed
+def _text_checksums(marker: Path) -> dict[str, str]:
+    """For a folder with no list. Its pictures depend on the matplotlib that drew them."""
+    recipe = read_json(marker)
+    charts, seed = recipe.get("charts"), recipe.get("seed")
+    _check_arguments(charts, seed)
+    files = chain(climate_files(charts, seed), pair_files(charts, seed))
+    return {name: checksum(text.encode()) for name, text in files if isinstance(text, str)}
+
+
+def _write_checksums(folder: Path) -> None:
+    files = sorted(path for name in BENCHMARK_FOLDERS for path in (folder / name).rglob("*.*"))
+    listed = {path.relative_to(folder).as_posix(): checksum(path.read_bytes()) for path in files}
+    write_atomically(folder / CHECKSUMS_FILE, json.dumps(listed, indent=0))
 
 
 def _check_arguments(charts: object, seed: object) -> None:

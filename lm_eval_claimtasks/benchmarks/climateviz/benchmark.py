@@ -5,12 +5,24 @@ from dataclasses import replace
 from functools import partial
 
 from lm_eval_claimtasks.benchmarks.climateviz.graphs import Graph
-from lm_eval_claimtasks.benchmarks.climateviz.library import OFFICIAL, Library
+from lm_eval_claimtasks.benchmarks.climateviz.library import Library
 from lm_eval_claimtasks.benchmarks.climateviz.published import published
 from lm_eval_claimtasks.benchmarks.climateviz.rows import REVISION, SPLITS, Chart, read_predictions
 from lm_eval_claimtasks.benchmarks.verdicts import verdicts
-from lm_eval_claimtasks.claims import Benchmark, Claim, Evidence, OwnMetrics, Reader, Setting, Split
+from lm_eval_claimtasks.claims import (
+    CUSTOM_DATA,
+    UNVERIFIED_IMAGES,
+    Benchmark,
+    Claim,
+    Evidence,
+    OwnMetrics,
+    Reader,
+    Setting,
+    Split,
+)
 from lm_eval_claimtasks.errors import collect, first_few
+from lm_eval_claimtasks.files.downloads import UnavailableError
+from lm_eval_claimtasks.files.once import until_changed
 from lm_eval_claimtasks.options import Options
 
 _ANSWERS = verdicts("support", "refute", "NEI")
@@ -24,6 +36,7 @@ SETTINGS = {
     "tt": _setting(_ANSWERS, table="chart"),
     "claim_only": _setting(_ANSWERS),
 }
+_read_graph = until_changed(Graph.read)
 _AUTHORS = "ask the authors (github.com/Albasu120491/ClimateViz)"
 
 
@@ -35,15 +48,27 @@ class ClimateVizReader(Reader):
         self._split = split
 
     def split(self) -> Split:
-        claims = [row.claim for row in self._library.rows(self._split)]
+        try:
+            claims = [row.claim for row in self._library.rows(self._split)]
+        except UnavailableError as error:
+            if self._setting.images and not self._library.charts_folder.exists():
+                error.args = (f"{error} {self._how_to_get_charts}",)
+            raise
         if self._library.store.generated:
             return Split(claims, len(claims), None, ("generated data, not ClimateViz",))
         if self._library.is_official(self._split):
             return Split(claims, len(claims), f"{self._split}@{REVISION[:7]}")
-        return Split(claims, OFFICIAL.get(self._split, (0,))[0], None, ("custom data",))
+        return Split(claims, len(claims), None, (CUSTOM_DATA,))
 
     def evidence(self, claims: Sequence[Claim]) -> Evidence:
-        return self._complete(claims, self._setting)
+        found = self._complete(claims, self._setting)
+        if self._library.store.generated:
+            return found
+        # Only the rows have published checksums.
+        kinds = {UNVERIFIED_IMAGES: self._setting.images, "unverified tables": self._setting.table}
+        unverified = [note for note, given in kinds.items() if given]
+        verified = not unverified and self._library.is_official(self._split)
+        return replace(found, notes=(*unverified, *found.notes), verified=verified)
 
     def references(self, claims: Sequence[Claim]) -> Evidence:
         return self._complete(claims, replace(self._setting, images=0, table=None))
@@ -90,19 +115,23 @@ class ClimateVizReader(Reader):
         ending = "" if self._split == "test" else f"_{self._split}"
         return tuple(f"climateviz_{name}{ending}" for name in ready if ready[name])
 
+    @property
+    def _how_to_get_charts(self) -> str:
+        return (
+            f"The charts are not public: {_AUTHORS}. They go in {self._library.charts_folder}, "
+            "named by classification_id or by caption. A name that fits two charts is not used."
+        )
+
     def _needs(self, setting: Setting) -> dict[str, tuple[Container[Chart], str]]:
         library = self._library
         needs: dict[str, tuple[Container[Chart], str]] = {}
         if setting.images:
-            needs["chart"] = (
-                library.images,
-                f"The charts are not public: {_AUTHORS}. They go in {library.charts_folder}, named "
-                "by classification_id or by caption. A name that fits two charts is not used.",
-            )
+            needs["chart"] = library.images, self._how_to_get_charts
         if setting.table:
+            when = "" if library.has_charts else " once you have the charts"
             needs["table"] = (
                 library.tables,
-                f"They go in {library.tables_file}: run `claimtasks tables`, or {_AUTHORS}.",
+                f"They go in {library.tables_file}: {_AUTHORS}, or run `claimtasks tables`{when}.",
             )
         if setting.explained:
             needs["gold graph"] = (
@@ -113,7 +142,7 @@ class ClimateVizReader(Reader):
 
     def _graphs(self, charts: Mapping[str, Chart]) -> dict[str, Graph]:
         return collect(
-            lambda key: Graph.read(self._library.graph_files[charts[key]]),
+            lambda key: _read_graph(self._library.graph_files[charts[key]]),
             charts,
             "Gold graphs that cannot be read",
             "Mend them, or delete them and run `claimtasks graphs`.",

@@ -15,11 +15,19 @@ from lm_eval_claimtasks.benchmarks.climateviz.rows import (
     split_file,
 )
 from lm_eval_claimtasks.benchmarks.climateviz.tables import open_tables, read_tables
+from lm_eval_claimtasks.files.once import until_changed
 from lm_eval_claimtasks.files.store import Store
 from lm_eval_claimtasks.fingerprints import fingerprint
 
 # Digests of the rows' content, so that a file saved again by a spreadsheet is still official.
-OFFICIAL = {"test": (10_004, "f50b9b727c026d0c"), "dev": (5_002, "3376604233006035")}
+OFFICIAL = {"test": "f50b9b727c026d0c", "dev": "3376604233006035"}
+_open_tables = until_changed(open_tables)
+
+
+@until_changed
+def _digest(path: Path) -> str:
+    claims = [row.claim for row in read_rows(path)]
+    return fingerprint(sorted((claim.id, claim.caption, claim.label) for claim in claims))
 
 
 class Library:
@@ -40,11 +48,9 @@ class Library:
         return [fact for path in paths if path for fact in read_facts(path)]
 
     def is_official(self, split: str) -> bool:
-        if split not in OFFICIAL:
-            return False
-        (size, digest), rows = OFFICIAL[split], self.rows(split)
-        claims = ((row.claim.id, row.claim.caption, row.claim.label) for row in rows)
-        return len(rows) == size and fingerprint(sorted(claims)) == digest
+        return (
+            split in OFFICIAL and _digest(self.store.fetch(*split_file(split))) == OFFICIAL[split]
+        )
 
     def complete_official_splits(self) -> None:
         """Download the other splits where they can be had, unless these rows are the user's own."""
@@ -67,7 +73,7 @@ class Library:
 
     @cached_property
     def tables(self) -> dict[Chart, str]:
-        return read_tables(open_tables(self.tables_file), self.names)
+        return read_tables(_open_tables(self.tables_file), self.names)
 
     @cached_property
     def graph_files(self) -> dict[Chart, Path]:
@@ -76,6 +82,10 @@ class Library:
     @cached_property
     def _image_files(self) -> list[Path]:
         return list(list_files(self.charts_folder, IMAGE_SUFFIXES))
+
+    @property
+    def has_charts(self) -> bool:
+        return bool(self._image_files)
 
     def reasoning_types(self) -> dict[str, list[str]]:
         """By claim id, for the test claims that have them. Empty if the file cannot be had."""

@@ -4,14 +4,15 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
+from functools import cached_property
 from pathlib import Path
 
 from lm_eval_claimtasks.claims import Claim
 from lm_eval_claimtasks.errors import ClaimTasksError, Value, refuse
-from lm_eval_claimtasks.files.disk import tidy, version
+from lm_eval_claimtasks.files.disk import tidy
 from lm_eval_claimtasks.files.downloads import GitHubFile
-from lm_eval_claimtasks.files.sheets import Sheet
+from lm_eval_claimtasks.files.once import until_changed
+from lm_eval_claimtasks.files.sheets import Sheet, as_id
 from lm_eval_claimtasks.fingerprints import fingerprint
 
 REVISION = "f495be2a6beca0d22472d78eaf3ec401acd0b5b4"
@@ -25,8 +26,6 @@ _CHECKSUMS = {
 }
 _LABELS = {"support": "support", "refute": "refute", "nei": "NEI"}
 _COLUMNS = ("classification_id", "annotated_title", "generated_fact", "label")
-_WHOLE_NUMBER = re.compile(r"(\d+|\d{1,3}(?:([,. '\u00a0\u202f])\d{3}(?:\2\d{3})+))(?:[.,]0+)?")
-_ROUNDED_NUMBER = re.compile(r"\d[.,]?\d*e\+?\d+", re.IGNORECASE)
 
 Numbered = Iterable[tuple[int, Mapping[str, str]]]
 
@@ -76,15 +75,15 @@ def slug(text: str) -> str:
 
 
 def chart_id(cell: str) -> str:
-    """Undo a spreadsheet's number formats. Raises ValueError where digits may be lost."""
-    if _ROUNDED_NUMBER.fullmatch(cell):
-        raise ValueError(f"a spreadsheet has rounded the classification_id to {cell}")
-    number = _WHOLE_NUMBER.fullmatch(cell)
-    return re.sub(r"\D", "", number[1]) if number else cell
+    return as_id(cell, "classification_id")
 
 
+@until_changed
 def read_rows(path: Path, extra_columns: tuple[str, ...] = ()) -> list[Row]:
-    return _read_rows(path, extra_columns, version(path))
+    rows = to_rows(_numbered(path, extra_columns), path)
+    if not rows:
+        raise ClaimTasksError(f"{path} has a header but no rows.")
+    return rows
 
 
 def read_predictions(path: Path) -> list[tuple[str, str, str]]:
@@ -95,23 +94,15 @@ def read_predictions(path: Path) -> list[tuple[str, str, str]]:
     ]
 
 
+@until_changed
 def read_facts(path: Path) -> list[tuple[Chart, str]]:
     """Each row's chart and true sentence. A fault in a claim that is not evaluated is no matter."""
-    return _read_facts(path, version(path))
+    return _each_row(_numbered(path, ()), path, lambda cells, chart: (chart, cells.get("fact", "")))
 
 
-@lru_cache(maxsize=4)  # Every task of a run reads the same files.
-def _read_rows(path: Path, extra_columns: tuple[str, ...], _version: object) -> list[Row]:
-    rows = to_rows(Sheet.read(path, (*_COLUMNS, *extra_columns)).rows(), path)
-    if not rows:
-        raise ClaimTasksError(f"{path} has a header but no rows.")
-    return rows
-
-
-@lru_cache(maxsize=4)
-def _read_facts(path: Path, _version: object) -> list[tuple[Chart, str]]:
-    numbered = Sheet.read(path, _COLUMNS).rows()
-    return _each_row(numbered, path, lambda cells, chart: (chart, cells.get("fact", "")))
+@until_changed
+def _numbered(path: Path, extra_columns: tuple[str, ...]) -> Numbered:
+    return Sheet.read(path, (*_COLUMNS, *extra_columns)).rows()
 
 
 def to_rows(numbered: Numbered, source: object) -> list[Row]:

@@ -2,16 +2,18 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path, PurePosixPath
 from typing import TypeVar
 
 from lm_eval_claimtasks.benchmarks.sciclaimeval.published import published
 from lm_eval_claimtasks.benchmarks.sciclaimeval.records import CHOICES, VERDICTS, ReleaseRow, Sample
 from lm_eval_claimtasks.benchmarks.sciclaimeval.releases import VAL_V1_0, ReleaseFiles
+from lm_eval_claimtasks.benchmarks.sciclaimeval.results import RESULTS_FILE
 from lm_eval_claimtasks.benchmarks.sciclaimeval.texts import paper_text, table_json, table_source
 from lm_eval_claimtasks.benchmarks.verdicts import choices, verdicts
 from lm_eval_claimtasks.claims import (
+    CUSTOM_DATA,
     Benchmark,
     Claim,
     Evidence,
@@ -21,8 +23,10 @@ from lm_eval_claimtasks.claims import (
     Setting,
     Split,
     Submission,
+    altered_files,
 )
-from lm_eval_claimtasks.errors import ClaimTasksError, collect, first_few
+from lm_eval_claimtasks.errors import ClaimTasksError, collect, first_few, log
+from lm_eval_claimtasks.files.downloads import Remote
 from lm_eval_claimtasks.options import Options
 
 _SLICES = {
@@ -54,6 +58,8 @@ SETTINGS = {
 }
 # The results file's names for the evidence that a run was given, by our kind of table text.
 _FORMATS = {None: {"png"}, "json": {"json"}, "source": {"tex", "latex", "html"}}
+_UNVERIFIED = "unverified input"
+_warn_once = cache(log.warning)
 _TEXT_ROLES = ("paper_path", "evi_path_original", "tables_json")
 
 AnySample = TypeVar("AnySample", bound=Sample)
@@ -72,16 +78,16 @@ class SciClaimEvalReader(Reader):
         self._setting = setting
 
     def split(self) -> Split:
-        return self._described(self.files.rows)
+        return self._described(self.files.rows, with_input=True)
 
     def leaderboard_split(self) -> Split:
         """The claims that the organisers score a submission on."""
-        return self._described(self.files.gold())
+        return self._described(self.files.gold(), with_input=False)
 
     def gold(self, submitted: bool) -> Split:
-        return (
-            self.split() if self.files.has_input() and not submitted else self.leaderboard_split()
-        )
+        if submitted or not self.files.has_input():
+            return self.leaderboard_split()
+        return self.split()
 
     def published_runs(self, claims: Sequence[Claim]) -> Sequence[PublishedRun]:
         if self._split != "test":
@@ -95,17 +101,18 @@ class SciClaimEvalReader(Reader):
             )
         return results.published(subtask, _FORMATS[self._setting.table])
 
-    def _described(self, rows: Sequence[Sample]) -> Split:
+    def _described(self, rows: Sequence[Sample], with_input: bool) -> Split:
         claims = [_claim(row) for row in self._in_setting(rows)]
         labelled = sum(claim.label is not None for claim in claims)
         if self.files.store.generated:
             return Split(claims, labelled, None, ("generated data, not SciClaimEval",))
+        if not (official := self.files.official_gold(with_input)):
+            return Split(claims, labelled, None, (CUSTOM_DATA,))
         release = self.files.release
-        if not (official := self.files.official_gold()):
-            size = 0 if self._setting.table else release.sizes[subtask_of(self._setting)]
-            return Split(claims, size, None, ("custom data",))
-        name = f"{self._split} {release.name}@{release.revision[:7]}"
         notes = ("val v1.0",) if release is VAL_V1_0 else ()
+        if self._split != "test" and not self.files.input_is_unaltered():
+            return Split(claims, labelled, None, (*notes, _UNVERIFIED))
+        name = f"{self._split} {release.name}@{release.revision[:7]}"
         return Split(claims, len(self._in_setting(official)), name, notes)
 
     def _in_setting(self, rows: Sequence[AnySample]) -> list[AnySample]:
@@ -115,7 +122,8 @@ class SciClaimEvalReader(Reader):
         rows = {row.id: row for row in self.files.rows}
         needs = {claim.id: self._needs(rows[claim.id]) for claim in claims}
         places = {p: self.files.locate(p) for need in needs.values() for p in need.values() if p}
-        found, why = self.files.store.fetch_all(dict(places.values()), self.files.release.advice)
+        own_rows = not self.files.store.generated and not self.files.official_gold(with_input=True)
+        found, why = self._fetch(dict(places.values()), own_rows)
         paths = {record: found[name] for record, (name, _) in places.items() if name in found}
         files, lacking = {}, []
         for claim_id, need in needs.items():
@@ -137,7 +145,43 @@ class SciClaimEvalReader(Reader):
         lacks = (
             [f"{count} ({first_few(lacking, separator='; ')}). {why}".strip()] if lacking else []
         )
-        return Evidence(complete, lacks)
+        checked = not (own_rows or self.files.store.generated)
+        faults = self._faults(paths) if checked else ()
+        budget = self._options.context_chars
+        cut_otherwise = budget != Options().context_chars and any(
+            r == "paper_path" for r, _ in texts
+        )
+        departures = (*faults, *([f"context budget {budget:,}"] if cut_otherwise else []))
+        return Evidence(complete, lacks, departures=departures, verified=checked and not faults)
+
+    def _fetch(self, remotes: Mapping[str, Remote], own_rows: bool) -> tuple[dict[str, Path], str]:
+        store = self.files.store
+        if not (own_rows and self.files.input_is_unaltered() is False):
+            return store.fetch_all(remotes, self.files.release.advice)
+        # Each release has other pictures under the same names.
+        found = {name: path for name in remotes if (path := store.find(name, remotes[name]))}
+        return found, "These rows are not a release's, so no file is downloaded for them."
+
+    def _faults(self, paths: Mapping[str, Path]) -> tuple[str, ...]:
+        """How the files compare with their publisher's checksums."""
+        files = self.files
+        intact = {str(path): files.is_unaltered(name, path) for name, path in paths.items()}
+        intact["the release file"] = files.input_is_unaltered()
+        intact[RESULTS_FILE[0]] = files.results_are_unaltered()
+        faults = []
+        if altered := [name for name, same in intact.items() if same is False]:
+            faults.append(altered_files(altered))
+            _warn_once(
+                f"Files that differ from SciClaimEval's: {first_few(altered)}. The result is not "
+                "official. Delete them to have them downloaded again."
+            )
+        if None in intact.values():
+            faults.append(_UNVERIFIED)
+            _warn_once(
+                "SciClaimEval's files cannot be checked, so the result is not official: "
+                + files.why_unchecked
+            )
+        return tuple(faults)
 
     def _needs(self, row: ReleaseRow) -> dict[str, str | None]:
         """The record path of each file that the row's prompt is made from."""

@@ -1,7 +1,6 @@
 """Which release of SciClaimEval a task reads, and its rows with their labels."""
 
-import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -9,13 +8,17 @@ from pathlib import Path
 from lm_eval_claimtasks.benchmarks.sciclaimeval.records import ReleaseRow, Sample, parse_rows
 from lm_eval_claimtasks.benchmarks.sciclaimeval.results import (
     LABELS,
+    RESULTS_CHECKSUMS,
     RESULTS_FILE,
     Results,
     are_official,
+    read_results,
 )
 from lm_eval_claimtasks.errors import ClaimTasksError, refuse
-from lm_eval_claimtasks.files.disk import read_bytes, read_json
-from lm_eval_claimtasks.files.downloads import HubFile
+from lm_eval_claimtasks.files.checksums import has_checksum
+from lm_eval_claimtasks.files.disk import read_json
+from lm_eval_claimtasks.files.downloads import HubChecksums, HubFile, Remote, UnavailableError
+from lm_eval_claimtasks.files.once import until_changed
 from lm_eval_claimtasks.files.store import Store
 from lm_eval_claimtasks.options import Options, flag
 
@@ -25,10 +28,13 @@ class Release:
     name: str
     repository: str
     revision: str
-    sizes: dict[int, int]
-    """Rows in each subtask. Subtask 2 has one for each pair."""
     task1_checksum: str | None = None
     advice: str = ""
+
+    @property
+    def checksums_file(self) -> tuple[str, HubChecksums]:
+        remote = HubChecksums(self.repository, self.revision, "checksums.json")
+        return f"sciclaimeval/checksums/{self.revision}.json", remote
 
 
 _VAL = "alabnii/sciclaimeval-shared-task"
@@ -37,19 +43,22 @@ VAL_V1_1 = Release(
     "v1.1",
     _VAL,
     "55ec80b427d9b4eaff8ed9b537a1ea6cb5d665d7",
-    {1: 727, 2: 338},
     "cbf0db967f285875b7b283ed56f4fed93bf4627f84d8e7f3c39489bc56f289ab",
 )
-VAL_V1_0 = Release("v1.0", _VAL, "efb3807399acec43854fdf7741c1bcfe605a72b9", {1: 747, 2: 352})
+VAL_V1_0 = Release("v1.0", _VAL, "efb3807399acec43854fdf7741c1bcfe605a72b9")
 TEST = Release(
     "v1.1",
     _TEST,
     "19c6e84aa1327f722db4d08c19b922257214780f",
-    {1: 906, 2: 432},
     advice=f"The test input is gated: ask for access at https://huggingface.co/datasets/{_TEST}, "
     "then run `hf auth login` or set HF_TOKEN. sciclaimeval_val needs no access.",
 )
 _MAIN_FOLDER, _V1_0_FOLDER = "sciclaimeval/data", "sciclaimeval/v1.0/data"
+
+
+@until_changed
+def _read_rows(path: Path, subtask: int) -> list[ReleaseRow]:
+    return parse_rows(ReleaseRow, read_json(path), path, LABELS[subtask])
 
 
 class ReleaseFiles:
@@ -57,19 +66,56 @@ class ReleaseFiles:
         self.store = Store(options.data_folder)
         self._split, self._subtask = split, subtask
         self._include_unlabelled = options.include_unlabelled
+        self._lists: dict[str, Mapping[str, str] | None] = {}
+        self.why_unchecked = ""
         self.release, self._folder = self._choose(options)
 
     def _choose(self, options: Options) -> tuple[Release, str]:
         """The two val releases use the same file names for other pictures, so they never mix."""
         if self._split == "test":
             return TEST, _MAIN_FOLDER
-        main = self.store.root / _MAIN_FOLDER / "dev_task1_release.json"
-        rows = read_json(main) if main.exists() else None
-        if isinstance(rows, list) and len(rows) == VAL_V1_0.sizes[1]:
-            return VAL_V1_0, _MAIN_FOLDER
-        if options.val_version == VAL_V1_0.name:
-            return VAL_V1_0, _V1_0_FOLDER
-        return VAL_V1_1, _MAIN_FOLDER
+        asked = (VAL_V1_0, _V1_0_FOLDER) if options.val_version == VAL_V1_0.name else None
+        if asked and (self.store.root / _V1_0_FOLDER).exists():
+            return asked
+        main = self.store.root / _MAIN_FOLDER
+        names = [f"dev_task{subtask}_release.json" for subtask in (1, self._subtask)]
+        name = next((name for name in names if (main / name).exists()), None)
+        if name and not self.store.generated and not self._matches(VAL_V1_1, name, main / name):
+            older = self._matches(VAL_V1_0, name, main / name)
+            if older or (asked and older is None):
+                return VAL_V1_0, _MAIN_FOLDER
+        return asked or (VAL_V1_1, _MAIN_FOLDER)
+
+    def _matches(self, release: Release, record_path: str, path: Path) -> bool | None:
+        if record_path == "dev_task1_release.json" and release.task1_checksum:
+            return has_checksum(path, release.task1_checksum)
+        listed = self._listed(*release.checksums_file)
+        return None if listed is None else has_checksum(path, listed.get(f"data/{record_path}"))
+
+    def _listed(self, name: str, remote: Remote) -> Mapping[str, str] | None:
+        if name not in self._lists:
+            try:
+                self._lists[name] = self.store.checksums(name, remote)
+            except UnavailableError as error:
+                self._lists[name], self.why_unchecked = None, str(error)
+        return self._lists[name]
+
+    def is_unaltered(self, record_path: str, path: Path) -> bool | None:
+        """Whether the file is the release's own. None if its checksum cannot be had."""
+        return self._matches(self.release, record_path, path)
+
+    def input_is_unaltered(self) -> bool | None:
+        return self.is_unaltered(self._release_name, self._path)
+
+    def results_are_unaltered(self) -> bool | None:
+        """Beside the labels, the results file decides pairs and which rows get context."""
+        if self._split != "test" or not self.store.find(*RESULTS_FILE):
+            return True
+        if self._subtask == 1 and self.results.has_known_samples:
+            return True
+        listed = self._listed(*RESULTS_CHECKSUMS)
+        path = self.results.path
+        return None if listed is None else has_checksum(path, listed.get(RESULTS_FILE[1].path))
 
     def locate(self, record_path: str) -> tuple[str, HubFile]:
         """A file's place in the data folder, and where it comes from."""
@@ -79,8 +125,12 @@ class ReleaseFiles:
         return f"{self._folder}/{record_path}", remote
 
     @property
+    def _release_name(self) -> str:
+        return f"{self._split}_task{self._subtask}_release.json"
+
+    @property
     def _release_file(self) -> tuple[str, HubFile]:
-        return self.locate(f"{self._split}_task{self._subtask}_release.json")
+        return self.locate(self._release_name)
 
     @cached_property
     def _path(self) -> Path:
@@ -88,11 +138,11 @@ class ReleaseFiles:
 
     @cached_property
     def _input(self) -> list[ReleaseRow]:
-        return parse_rows(ReleaseRow, read_json(self._path), self._path, LABELS[self._subtask])
+        return _read_rows(self._path, self._subtask)
 
     @cached_property
     def results(self) -> Results:
-        return Results.read(self.store.fetch(*RESULTS_FILE))
+        return read_results(self.store.fetch(*RESULTS_FILE))
 
     def _input_has_labels(self) -> bool:
         return any(row.label for row in self._input)
@@ -139,16 +189,14 @@ class ReleaseFiles:
     def has_input(self) -> bool:
         return self.store.find(*self._release_file) is not None
 
-    def official_gold(self) -> Sequence[Sample] | None:
-        """The split's labelled rows, if they are those of the release."""
-        if self._split == "test" and not (self.has_input() and self._input_has_labels()):
-            recognised = are_official(self.results.samples(1))
-            return self.results.samples(self._subtask) if recognised else None
-        labelled = [row for row in self.rows if row.label]
-        if checksum := self._release_file[1].checksum:
-            recognised = hashlib.sha256(read_bytes(self._path)).hexdigest() == checksum
-        elif self._split == "test" and self._subtask == 1:
-            recognised = are_official(labelled)
-        else:
-            recognised = len(labelled) == self.release.sizes[self._subtask]
-        return labelled if recognised else None
+    def official_gold(self, with_input: bool) -> Sequence[Sample] | None:
+        """The release's labelled rows, unless these are known to be other rows."""
+        if self._split != "test":
+            return None if self.input_is_unaltered() is False else self.rows
+        if with_input and self.input_is_unaltered() is False:
+            return None
+        if self.has_input() and self._input_has_labels():
+            labelled = [row for row in self.rows if row.label]
+            return labelled if self._subtask == 1 and are_official(labelled) else None
+        recognised = are_official(self.results.samples(1))
+        return self.results.samples(self._subtask) if recognised else None

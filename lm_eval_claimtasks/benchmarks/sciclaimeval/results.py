@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +17,8 @@ from lm_eval_claimtasks.benchmarks.sciclaimeval.records import (
 from lm_eval_claimtasks.claims import PublishedRun
 from lm_eval_claimtasks.errors import ClaimTasksError
 from lm_eval_claimtasks.files.disk import read_json
-from lm_eval_claimtasks.files.downloads import GitHubFile
+from lm_eval_claimtasks.files.downloads import GitHubChecksums, GitHubFile
+from lm_eval_claimtasks.files.once import until_changed
 from lm_eval_claimtasks.fingerprints import fingerprint
 
 RESULTS_FILE = (
@@ -28,9 +29,14 @@ RESULTS_FILE = (
         "assets/complete_run_results.json",
     ),
 )
+RESULTS_CHECKSUMS = (
+    f"sciclaimeval/checksums/{RESULTS_FILE[1].revision}.json",
+    GitHubChecksums(*astuple(RESULTS_FILE[1])),
+)
 LABELS = {1: VERDICTS, 2: CHOICES}
 # The file's own checksum is not published, so the 906 labels of subtask 1 vouch for it.
 _OFFICIAL_LABELS = "ccd8ebf693f42082"
+_OFFICIAL_SAMPLES = "c79992992dc7b779"
 _NAME_WIDTH = 56
 
 
@@ -43,20 +49,19 @@ def are_official(samples: Sequence[Sample]) -> bool:
 class Results:
     path: Path
     tasks: dict[str, Any]
-
-    @classmethod
-    def read(cls, path: Path) -> "Results":
-        content = read_json(path)
-        tasks = content.get("tasks") if isinstance(content, dict) else None
-        if not isinstance(tasks, dict) or not all(isinstance(t, dict) for t in tasks.values()):
-            raise ClaimTasksError(f"{path} is not the organisers' results file: it has no tasks.")
-        return cls(path, tasks)
+    _samples: dict[int, list[Sample]] = field(default_factory=dict)
 
     def samples(self, subtask: int) -> list[Sample]:
-        if str(subtask) not in self.tasks:
-            return []
-        content = self.tasks[str(subtask)].get("samples")
-        return parse_rows(Sample, content, self.path, LABELS[subtask])
+        if subtask not in self._samples and str(subtask) in self.tasks:
+            content = self.tasks[str(subtask)].get("samples")
+            self._samples[subtask] = parse_rows(Sample, content, self.path, LABELS[subtask])
+        return self._samples.get(subtask, [])
+
+    @property
+    def has_known_samples(self) -> bool:
+        """Whether subtask 1 has the official value of all that can move a score."""
+        values = ((s.id, s.label, s.pair, s.use_context, s.evi_type) for s in self.samples(1))
+        return fingerprint(sorted(values)) == _OFFICIAL_SAMPLES
 
     def published(self, subtask: int, formats: set[str]) -> list[PublishedRun]:
         """The runs that have answers, and were given no evidence but of these formats."""
@@ -91,6 +96,15 @@ class Results:
                     f"{self.path}: the predictions of {run.file} do not fit the samples."
                 ) from None
         return runs
+
+
+@until_changed
+def read_results(path: Path) -> Results:
+    content = read_json(path)
+    tasks = content.get("tasks") if isinstance(content, dict) else None
+    if not isinstance(tasks, dict) or not all(isinstance(t, dict) for t in tasks.values()):
+        raise ClaimTasksError(f"{path} is not the organisers' results file: it has no tasks.")
+    return Results(path, tasks)
 
 
 def _short_name(run: ListedRun) -> str:

@@ -7,12 +7,14 @@ from pathlib import Path
 from lm_eval_claimtasks.benchmarks.sciclaimeval.records import Paper, parse
 from lm_eval_claimtasks.errors import ClaimTasksError
 from lm_eval_claimtasks.files.disk import parse_json, read_json, read_text, tidy
+from lm_eval_claimtasks.files.once import until_changed
 
 MAX_TABLE_BYTES = 4 * 2**20
 _CONCLUSION = re.compile(r"\bconclu(?:sion|ding)", re.IGNORECASE)
 _TABLE_FIELDS = ("table_caption", "table_column_names", "table_content_values")
 
 
+@until_changed
 def paper_text(path: Path, budget: int) -> str:
     """Title, abstract and body to the end of the Conclusion, in at most `budget` characters."""
     paper = parse(Paper, read_json(path), path)
@@ -25,10 +27,12 @@ def paper_text(path: Path, budget: int) -> str:
     return "\n".join(filter(None, parts))[:budget]
 
 
+@until_changed
 def table_source(path: Path) -> str:
     return "\n".join(map(str.rstrip, tidy(read_text(path, MAX_TABLE_BYTES)).splitlines()))
 
 
+@until_changed
 def table_json(path: Path) -> str:
     """The table's own fields alone: any other could hold an id, and ids leak labels."""
     table = parse_json(read_text(path, MAX_TABLE_BYTES), path)
