@@ -15,6 +15,9 @@ Doc = Mapping[str, Any]
 IMAGE = "<image>"
 """Marks an image's place in a prompt."""
 
+FROM_DATA = "auto"
+"""The name of a setting that gives way to the one that the claims call for."""
+
 CUSTOM_DATA = "custom data"
 UNVERIFIED_IMAGES = "unverified images"
 
@@ -91,6 +94,8 @@ class Split:
     """The official release that the claims were recognised as, if any."""
     notes: tuple[str, ...] = ()
     """What a reader of the score must know, such as that the data is generated."""
+    setting: str | None = None
+    """The name of the setting that fits the claims, where that depends on the data."""
 
     def is_whole(self, evaluated: int) -> bool:
         return self.release is not None and evaluated == self.size
@@ -181,13 +186,16 @@ class BlindSplit:
     """None where there is no other split, and folds of whole clusters take turns."""
 
 
+OpenReader = Callable[[Options, Setting, str], Reader]
+
+
 @dataclass(frozen=True)
 class Benchmark:
     """All that scoring and analysis know of a benchmark."""
 
     settings: Mapping[str, Setting]
     splits: tuple[str, ...]
-    reader: Callable[[Options, Setting, str], Reader]
+    reader: OpenReader
     main_tasks: tuple[str, ...] = ()
     """One for each set of claims: the tasks that a file of predictions may be taken for."""
     shot_splits: Mapping[str, str] = field(default_factory=dict)
@@ -203,3 +211,5 @@ class Benchmark:
     """For each evaluated split, the one that the blind classifier learns from."""
     audit_claims: Callable[[Options], BlindSplit] | None = None
     """For an audit on other claims than the task's own."""
+    configured: Callable[[Mapping[str, Any], Path], OpenReader] | None = None
+    """The reader for a YAML's `dataset_kwargs`, given the YAML's folder."""

@@ -35,6 +35,7 @@ class Options(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     data: Path | None = None
+    claims: Path | None = None
     skip_missing: bool = False
     max_image_side: _Number | None = Field(default=None, ge=16)
     count_failed_as_wrong: bool = False

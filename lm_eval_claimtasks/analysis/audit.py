@@ -83,11 +83,12 @@ def audits(
     found = {}
     for row, spec in (named or catalog.audited_tasks(include_path)).items():
         try:
-            found[row] = _audit(spec, options)
+            found[row] = _audit(spec.fitted(options), options)
         except UnavailableError as error:
             if named:
                 raise
-            log.warning("%s is left out: %s", row, error)
+            if not spec.benchmark.configured:  # Most users have no claims of their own.
+                log.warning("%s is left out: %s", row, error)
     return found
 
 

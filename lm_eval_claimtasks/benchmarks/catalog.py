@@ -4,7 +4,7 @@ import difflib
 import importlib
 import pkgutil
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -12,16 +12,27 @@ from typing import Any
 import yaml
 from more_itertools import always_iterable
 
-from lm_eval_claimtasks.claims import Benchmark, Figure, Reader, Setting
+from lm_eval_claimtasks.claims import (
+    FROM_DATA,
+    Benchmark,
+    Figure,
+    OpenReader,
+    Reader,
+    Setting,
+    Split,
+)
 from lm_eval_claimtasks.errors import ClaimTasksError, refuse
 from lm_eval_claimtasks.files.disk import read_text
-from lm_eval_claimtasks.locations import TASK_YAMLS, cache_folder
+from lm_eval_claimtasks.locations import TASK_YAMLS
 from lm_eval_claimtasks.options import Options
 from lm_eval_claimtasks.scoring.metrics import Tally, metric_names
 from lm_eval_claimtasks.scoring.overlap import TRIPLET_METRICS, TripletScorer
 from lm_eval_claimtasks.scoring.records import Record
 
 Config = Mapping[str, Any]
+
+OWN_CLAIMS_YAML = TASK_YAMLS / "own_claims" / "own_claims.yaml"
+"""What a user's YAML with the class `OwnClaims` starts from."""
 
 
 @dataclass(frozen=True)
@@ -31,6 +42,7 @@ class TaskSpec:
     setting_name: str
     split: str
     metrics: tuple[str, ...]
+    configured_reader: OpenReader | None = field(default=None, compare=False)
 
     @classmethod
     def from_config(cls, config: Config) -> "TaskSpec":
@@ -53,7 +65,16 @@ class TaskSpec:
                     f"{name}: Unknown metric {metric} for the setting {setting}. "
                     f"The metrics: {', '.join(usable)}."
                 )
-        return spec
+        if not (given := config.get("dataset_kwargs")):
+            return spec
+        if not spec.benchmark.configured:
+            raise ClaimTasksError(f"{name}: dataset_kwargs cannot take effect on {benchmark}.")
+        file = (config.get("metadata") or {}).get("config_source", "inline")
+        try:
+            reader = spec.benchmark.configured(given, Path(file).absolute().parent)
+        except ClaimTasksError as error:
+            raise ClaimTasksError(f"{name}: {error}") from None
+        return replace(spec, configured_reader=reader)
 
     def _require(self, key: str, value: object, allowed: Collection[str]) -> None:
         if value not in list(allowed):
@@ -101,7 +122,8 @@ class TaskSpec:
     @property
     def setting(self) -> Setting:
         setting = self.benchmark.settings[self.setting_name]
-        return setting if self._triplet_metrics else replace(setting, explained=False)
+        unscored = setting.explained and not self._triplet_metrics
+        return replace(setting, explained=False) if unscored else setting
 
     @property
     def primary_metric(self) -> str:
@@ -124,17 +146,27 @@ class TaskSpec:
         )
 
     def fitted(self, options: Options) -> "TaskSpec":
-        return self.with_options(options)
+        """With the options applied, and with the labels and metrics that its data has."""
+        spec = self.with_options(options)
+        depends = FROM_DATA in self.benchmark.settings
+        return spec.fitted_to(spec.reader(options).split()) if depends else spec
+
+    def fitted_to(self, split: Split) -> "TaskSpec":
+        if split.setting is None:
+            return self
+        paired = any(claim.pair for claim in split.claims)
+        metrics = tuple(m for m in self.metrics if paired or m != "pair_acc") or self.metrics
+        return replace(self, setting_name=split.setting, metrics=metrics)
 
     def reader(self, options: Options, split: str | None = None) -> Reader:
-        return self.benchmark.reader(options, self.setting, split or self.split)
+        opened = self.configured_reader or self.benchmark.reader
+        return opened(options, self.setting, split or self.split)
 
     def triplet_scorer(self, options: Options) -> TripletScorer | None:
         """Ready for use, so that what it lacks is found before inference."""
         if not self._triplet_metrics:
             return None
-        folder = cache_folder() / "embeddings"
-        scorer = TripletScorer(self._triplet_metrics, options.bertscore_model, folder)
+        scorer = TripletScorer(self._triplet_metrics, options.bertscore_model)
         scorer.prepare()
         return scorer
 
@@ -152,15 +184,16 @@ def main_tasks() -> list[TaskSpec]:
 def audited_tasks(include_path: Path | None = None) -> dict[str, TaskSpec]:
     """By the name of its row, each benchmark's audited tasks, and then the user's own."""
     rows = {row: t for name in _benchmark_names() for row, t in _benchmark(name).audited.items()}
-    rows |= {name: name for name in tasks(include_path) if name not in _configs()}
+    theirs = _configs_in(include_path) if include_path else {}
+    rows |= {name: name for name, config in theirs.items() if is_claim_task(config)}
     return {row: find_task(task, include_path) for row, task in rows.items()}
 
 
 def pack_config(spec: TaskSpec) -> Config | None:
     """The pack's own YAML for this benchmark, setting and split, with `!function`s as text."""
-    wanted = spec.benchmark_name, spec.setting_name, spec.split
+    wanted = [(spec.benchmark_name, name, spec.split) for name in (spec.setting_name, FROM_DATA)]
     for config in _configs().values():
-        if tuple(map(config.get, ("dataset_path", "dataset_name", "test_split"))) == wanted:
+        if tuple(map(config.get, ("dataset_path", "dataset_name", "test_split"))) in wanted:
             return config
     return None
 
@@ -188,6 +221,11 @@ def named(names: Sequence[str], include_path: Path | None = None) -> list[TaskSp
     """The tasks of a command line's names, which may be joined by commas."""
     words = [word for text in names for word in text.replace(",", " ").split()]
     return list({s.name: s for word in words for s in expand(word, include_path)}.values())
+
+
+def is_claim_task(config: Config) -> bool:
+    """For a YAML whose `!function`s are still text."""
+    return "lm_eval_claimtasks." in str(config.get("class")) and "task" in config
 
 
 def _listed_metrics(task: str, listed: object) -> tuple[str, ...]:
@@ -228,8 +266,9 @@ def _configs_in(folder: Path) -> dict[str, Config]:
     configs = {}
     for path in sorted(folder.rglob("[!.]*.yaml")):
         config = _load(path)
-        if str(config.get("class")).startswith("lm_eval_claimtasks.") and "task" in config:
-            configs[str(config["task"])] = config
+        if is_claim_task(config):
+            metadata = {**(config.get("metadata") or {}), "config_source": str(path)}
+            configs[str(config["task"])] = {**config, "metadata": metadata}
         elif "group" in config:
             configs[str(config["group"])] = config
     return configs
@@ -251,7 +290,7 @@ def _load(path: Path, within: tuple[Path, ...] = ()) -> dict[str, Any]:
         raise ClaimTasksError(f"{path} is not valid YAML: {error}") from None
     if not isinstance(config, dict):
         return {}
-    merged: dict[str, Any] = {}
+    merged = _load(OWN_CLAIMS_YAML) if str(config.get("class")).endswith(".OwnClaims") else {}
     for name in always_iterable(config.get("include")):
         merged |= _load(path.parent / name, (*within, path.resolve()))
     return {**merged, **config}

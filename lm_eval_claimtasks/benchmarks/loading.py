@@ -1,6 +1,5 @@
 """From a task and the user's options to checked claims, in the order that they are evaluated."""
 
-import os
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -10,12 +9,29 @@ from typing import Any
 from lm_eval_claimtasks.benchmarks.catalog import TaskSpec
 from lm_eval_claimtasks.claims import Claim, Evidence, Reader, Split
 from lm_eval_claimtasks.errors import ClaimTasksError
+from lm_eval_claimtasks.files.downloads import UnavailableError
 from lm_eval_claimtasks.files.images import Picture, check_pictures
 from lm_eval_claimtasks.fingerprints import fingerprint
 from lm_eval_claimtasks.options import Options, flag
 
 OUTPUT_FORMAT = 1
 """Raised whenever what a run writes about its documents or its task changes shape."""
+
+
+class CannotRun(ClaimTasksError):
+    """A task lacks files, as opposed to having damaged ones."""
+
+    def __init__(self, spec: TaskSpec, evidence: Evidence) -> None:
+        self.spec, self.evidence = spec, evidence
+        lines = [f"{spec.name} cannot run:", *(f"- {lack}" for lack in evidence.lacks)]
+        if evidence.claims:
+            lines.append(
+                f"- To evaluate only the {len(evidence.claims):,} claims that have their files, "
+                f"as a result marked partial: {flag('skip_missing')}"
+            )
+        if evidence.instead:
+            lines.append(f"- On the same claims, these run now: {', '.join(evidence.instead)}.")
+        super().__init__("\n".join(lines))
 
 
 @dataclass(frozen=True)
@@ -32,6 +48,7 @@ class Loaded:
 
     def doc(self, claim: Claim) -> dict[str, Any]:
         """The claim as the harness holds, hashes and logs it. Prompt hooks get this."""
+        offered = {"labels": list(self.spec.setting.labels)} if self.split.setting else {}
         return {
             "id": claim.id,
             "claim": claim.text,
@@ -44,10 +61,15 @@ class Loaded:
             "facets": claim.facets,
             "images": [self.pictures[path].key for path in claim.images],
             "reference": claim.reference,
+            **offered,
         }
 
     def image_names(self, claim: Claim) -> list[str]:
-        return [Path(os.path.relpath(path, self.folder)).as_posix() for path in claim.images]
+        """Relative to the folder, or absolute for a file that is elsewhere."""
+        return [
+            (path.relative_to(self.folder) if path.is_relative_to(self.folder) else path).as_posix()
+            for path in claim.images
+        ]
 
 
 def claim_from_doc(doc: Mapping[str, Any], images: Iterable[Path] = ()) -> Claim:
@@ -68,15 +90,19 @@ def claim_from_doc(doc: Mapping[str, Any], images: Iterable[Path] = ()) -> Claim
 
 def load(spec: TaskSpec, options: Options) -> Loaded:
     reader = spec.reader(options)
-    split = reader.split()
+    try:
+        split = reader.split()
+    except UnavailableError as error:
+        raise CannotRun(spec, Evidence((), [str(error)])) from None
     evidence = reader.evidence(split.claims)
     if not split.claims:
         raise ClaimTasksError(
             f"{spec.name}: the data in {reader.folder} has no rows for this task."
         )
     if evidence.lacks and not (options.skip_missing and evidence.claims):
-        raise ClaimTasksError(_what_is_missing(spec, evidence))
-    return checked(spec, reader, split, in_fair_order(evidence.claims), options, evidence)
+        raise CannotRun(spec, evidence)
+    claims = in_fair_order(evidence.claims)
+    return checked(spec.fitted_to(split), reader, split, claims, options, evidence)
 
 
 def checked(
@@ -121,13 +147,3 @@ def in_fair_order(claims: Sequence[Claim]) -> list[Claim]:
     leftover = [single.pop()] if len(single) % 2 else []
     groups.update({single[i].id: single[i : i + 2] for i in range(0, len(single), 2)})
     return [claim for key in sorted(groups, key=fingerprint) for claim in groups[key]] + leftover
-
-
-def _what_is_missing(spec: TaskSpec, evidence: Evidence) -> str:
-    lines = [f"{spec.name} cannot run:", *(f"- {lack}" for lack in evidence.lacks)]
-    lines.append(
-        f"To evaluate only the {len(evidence.claims):,} claims that have their files, as a result "
-        f"marked partial: {flag('skip_missing')}"
-    )
-    instead = ", ".join([*evidence.instead, "claimsynth_ct", "claimsynth_ctt", "claimsynth_pairs"])
-    return "\n".join([*lines, f"These run now: {instead}. `claimtasks check` lists them all."])

@@ -14,7 +14,7 @@ from lm_eval_claimtasks.files.disk import MAX_FILE_BYTES, read_text, tidy, write
 
 _HEADER_WITHIN_LINES = 30
 _WHOLE_NUMBER = re.compile(r"(\d+|\d{1,3}(?:([,. '\u00a0\u202f])\d{3}(?:\2\d{3})+))(?:[.,]0+)?")
-_ROUNDED_NUMBER = re.compile(r"\d[.,]?\d*e\+?\d+", re.IGNORECASE)
+_ROUNDED_NUMBER = re.compile(r"\d(?:[.,]\d+e\+?|e\+)\d+", re.IGNORECASE)
 _FORMULA = re.compile(r"\s*[=+\-@]")
 
 
@@ -34,14 +34,14 @@ class Sheet:
         for delimiter in ",;\t|":
             top = islice(csv.reader(_stream(text), delimiter=delimiter), _HEADER_WITHIN_LINES)
             for index, cells in enumerate(top):
-                absent = min(absent, set(required) - set(map(_column, cells)), key=len)
+                absent = min(absent, set(required) - set(map(column_name, cells)), key=len)
                 if not absent:
                     return cls(path, delimiter, _parse(path, text, delimiter), index)
         raise ClaimTasksError(f"{path}: the header row lacks {', '.join(sorted(absent))}.")
 
     @property
     def columns(self) -> list[str]:
-        return [_column(cell) for cell in self.lines[self.header]]
+        return [column_name(cell) for cell in self.lines[self.header]]
 
     def rows(self) -> list[tuple[int, dict[str, str]]]:
         """Each row that is not blank, with the number that a spreadsheet shows for it."""
@@ -60,7 +60,10 @@ class Sheet:
                 continue
             if len(cells) < width or any(cells[len(columns) :]):
                 faults.append(f"row {number}: {len(cells)} cells under a header of {width}")
-            rows.append((number, dict(zip(columns, cells, strict=False))))
+            row = dict(zip(columns, cells, strict=False))
+            if not columns[0]:  # pandas writes its index there.
+                row[""] = cells[0]
+            rows.append((number, row))
         refuse(
             faults,
             f"{self.path} has broken rows",
@@ -126,5 +129,5 @@ def _parse(path: Path, text: str, delimiter: str) -> list[list[str]]:
     return lines
 
 
-def _column(cell: str) -> str:
+def column_name(cell: str) -> str:
     return "_".join(re.findall(r"[^\W_]+", cell.lower()))
