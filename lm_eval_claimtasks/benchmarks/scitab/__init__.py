@@ -1,0 +1,1 @@
+"""SciTab: claims about tables in computer science papers (Lu et al., EMNLP 2023)."""

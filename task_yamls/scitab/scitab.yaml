@@ -1,0 +1,20 @@
+task: scitab
+class: !function lm_eval_claimtasks.harness.task.ClaimTask
+dataset_path: scitab
+dataset_name: 3class
+test_split: test
+doc_to_text: !function lm_eval_claimtasks.benchmarks.scitab.prompts.three_labels
+output_type: generate_until
+doc_to_target: label
+generation_kwargs:
+  until: []  # The default would stop a reply at its first blank line.
+  do_sample: false
+  temperature: 0.0
+  max_gen_toks: 512
+metric_list:
+  - metric: acc
+  - metric: macro_f1
+  - metric: parse_rate
+  - metric: cut_off_rate
+metadata:
+  version: 1.0
