@@ -17,6 +17,13 @@ class ClaimTasksError(Exception):
     """A fault in the user's input or set-up. The message names the cause and the cure."""
 
 
+class Stopped(KeyboardInterrupt):
+    """A signal stopped one of our runs, and its finished replies are saved."""
+
+    def __init__(self, signal: int) -> None:
+        self.signal = signal
+
+
 def first_few(names: Collection[str], shown: int = 3, separator: str = ", ") -> str:
     more = f"{separator}and {len(names) - shown:,} more" if len(names) > shown else ""
     return separator.join(islice(names, shown)) + more

@@ -1,10 +1,12 @@
 """What came back: a model's reply, with all that its backend said of it."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 STOP, LENGTH = "stop", "length"
+FAILED = "failed"
+"""The finish reason of a request that got no reply. It is never cached."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,6 +28,15 @@ class Reply:
     @property
     def cut_off(self) -> bool:
         return self.finish_reason == LENGTH
+
+    def apart_at(self, end_of_thinking: str | None) -> "Reply":
+        """With all up to that mark as its reasoning. Cut off before it, all is reasoning."""
+        if not end_of_thinking or self.reasoning is not None:
+            return self
+        reasoning, mark, answer = self.text.rpartition(end_of_thinking)
+        if mark:
+            return replace(self, text=answer.lstrip(), reasoning=reasoning)
+        return replace(self, text="", reasoning=self.text) if self.cut_off else self
 
     def as_json(self) -> dict[str, Any]:
         return asdict(self)

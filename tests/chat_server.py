@@ -15,6 +15,7 @@ class Seen:
     turns: list
     images: list
     settings: dict
+    key: str | None = None
 
     @property
     def text(self):
@@ -34,9 +35,11 @@ class Raw:
     headers: tuple = ()
 
 
-def completion(content, finish_reason="stop"):
-    message = {"role": "assistant", "content": content}
-    return Raw({"choices": [{"index": 0, "message": message, "finish_reason": finish_reason}]})
+def completion(content, finish_reason="stop", usage=None, **more):
+    message = {"role": "assistant", "content": content, **more}
+    choice = {"index": 0, "message": message, "finish_reason": finish_reason}
+    counts = usage and dict(zip(("prompt_tokens", "completion_tokens"), usage, strict=True))
+    return Raw({"choices": [choice], "usage": counts})
 
 
 def digest(content):
@@ -46,7 +49,7 @@ def digest(content):
 class Loopback:
     """Serves `handle(handler)` until closed."""
 
-    def __init__(self):
+    def __init__(self, port=0):
         outer = self
 
         class Handler(BaseHTTPRequestHandler):
@@ -73,7 +76,7 @@ class Loopback:
             def handle_error(self, *_):  # Tests cut connections on purpose.
                 pass
 
-        self._server = Server(("127.0.0.1", 0), Handler)
+        self._server = Server(("127.0.0.1", port), Handler)
         self.url = f"http://127.0.0.1:{self._server.server_port}"
         threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
 
@@ -86,10 +89,10 @@ class Loopback:
 
 
 class ChatServer(Loopback):
-    def __init__(self, answer=lambda seen: "support", keep=digest):
+    def __init__(self, answer=lambda seen: "support", keep=digest, port=0):
         """`keep` turns an image's bytes into what is recorded of it."""
         self.answer, self.keep, self.seen = answer, keep, []
-        super().__init__()
+        super().__init__(port)
 
     def model_args(self, **more):
         given = {"model": "mock", "base_url": f"{self.url}/v1/chat/completions", **more}
@@ -97,7 +100,7 @@ class ChatServer(Loopback):
 
     def handle(self, handler):
         payload = json.loads(handler.rfile.read(int(handler.headers["Content-Length"])))
-        seen = Seen([], [], payload)
+        seen = Seen([], [], payload, handler.headers["Authorization"])
         for message in payload.pop("messages"):
             content = message["content"]
             parts = [{"text": content}] if isinstance(content, str) else content

@@ -7,6 +7,8 @@ import pytest
 from chat_server import ChatServer, Loopback
 
 from lm_eval_claimtasks.benchmarks.claimsynth.generate import generate
+from lm_eval_claimtasks.files import retries
+from lm_eval_claimtasks.harness.backends.sender import Sender
 
 
 @pytest.hookimpl(optionalhook=True)
@@ -29,6 +31,20 @@ def _own_surroundings(tmp_path_factory):
         patch.setenv("CLAIMTASKS_GITHUB_MIRROR", mirror.url)
         patch.setenv("CLAIMTASKS_DATA", str(tmp_path_factory.mktemp("no_data")))
         yield
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    """Waits between tries take no time. Lists the seconds that each would have taken."""
+    waits, stock = [], Sender._wait
+
+    def wait(self, seconds, step_aside):
+        waits.append(seconds)
+        stock(self, 0.02 * step_aside, step_aside)
+
+    monkeypatch.setattr(Sender, "_wait", wait)
+    monkeypatch.setattr(retries, "_noticed", {})
+    return waits
 
 
 @pytest.fixture

@@ -9,9 +9,11 @@ from pathlib import Path
 
 import lm_eval
 from chat_server import digest
+from lm_eval.tasks import TaskManager
 
 from lm_eval_claimtasks.benchmarks.catalog import find_task
 from lm_eval_claimtasks.benchmarks.loading import load
+from lm_eval_claimtasks.locations import TASK_YAMLS
 from lm_eval_claimtasks.options import Options
 
 BIN = Path(sys.executable).parent
@@ -31,12 +33,27 @@ def loaded(task, folder, **options):
 def evaluate(server, folder, tasks, options=None, model_args=None, **arguments):
     """Through the harness's Python API."""
     defaults = {"model": "local-chat-completions", "apply_chat_template": True}
+    tasks = tasks.split(",") if isinstance(tasks, str) else tasks
+    if str(tasks[0]).endswith(".yaml"):  # Without the harness's own tasks, which take seconds.
+        defaults["task_manager"] = TaskManager(None, None, False, metadata(folder, options))
     return lm_eval.simple_evaluate(
         model_args=server.model_args(**model_args or {}) if server else model_args,
-        tasks=tasks.split(",") if isinstance(tasks, str) else tasks,
+        tasks=tasks,
         metadata=metadata(folder, options),
         **defaults | arguments,
     )
+
+
+def own_task(folder, text, parent="climateviz/climateviz_ct"):
+    """A user's YAML on top of one of the pack's, as a list of tasks for `evaluate`."""
+    folder.mkdir(exist_ok=True)
+    (folder / "own.yaml").write_text(f"include: {TASK_YAMLS / parent}.yaml\n{text}\n")
+    return [str(folder / "own.yaml")]
+
+
+def about(results, task):
+    metadata = results["configs"][task]["metadata"]
+    return {"signature": metadata["signature"], **metadata["claimtasks"]}
 
 
 def command(*arguments, status=0, env=None, cwd=None):

@@ -1,26 +1,30 @@
-"""A failed request is never scored as the model's mistake, and no finished reply is lost."""
+"""A failed request is waited out or explained, and never scored as the model's mistake."""
 
 import itertools
 import logging
-import re
-import subprocess
+import socket
 import threading
 import time
+from email.utils import formatdate
 
 import pytest
-from chat_server import Raw, completion
-from support import BIN, Oracle, command, evaluate, lm_eval_arguments
+from chat_server import ChatServer, Raw, completion
+from support import Oracle, evaluate
 
 from lm_eval_claimtasks.errors import ClaimTasksError
+from lm_eval_claimtasks.harness.backends.sender import Sender
 
+pytestmark = pytest.mark.usefixtures("clock")
 TASK = "climateviz_ct"
+TOLERANT = {"count_failed_as_wrong": True}
 FAULTS = {
-    "HTTP 429": lambda _: Raw({}, 429, (("Retry-After", 0),)),
-    "HTTP 500": lambda _: Raw({"error": "key sk-secret"}, 500, (("Retry-After", 0),)),
-    "Timeout": lambda _: time.sleep(1.3),
+    "HTTP 429": lambda _: Raw({}, 429),
+    "HTTP 500": lambda _: Raw({"error": "key sk-secret"}, 500),
+    "HTTP 502 .*upstream": lambda _: Raw({"error": {"code": 502, "message": "upstream"}}),
+    "Raise `timeout`": lambda _: time.sleep(1.3),
     "null or filtered": lambda _: completion(None),
     "finish_reason content_filter": lambda _: completion("", "content_filter"),
-    "holds no reply": lambda _: Raw({"error": "overloaded"}),
+    "holds no reply.*overloaded": lambda _: Raw({"error": "overloaded"}),
     "is over 4,000,000": lambda _: "x" * 4_000_001,
 }
 
@@ -44,11 +48,97 @@ def test_a_passing_fault_is_retried_and_a_lasting_one_stops_the_run(
     assert "sk-secret" not in str(raised.value)
 
 
-def test_a_refused_key_is_not_tried_again(server, generated):
-    server.answer = lambda _: Raw({"error": "no such key"}, 401)
-    with pytest.raises(ClaimTasksError, match="HTTP 401 .*no such key"):
+@pytest.mark.parametrize("status", [429, 500, 503])
+def test_a_ten_minute_outage_is_outlasted_and_an_endless_one_is_not(
+    server, generated, clock, caplog, status
+):
+    right, down = Oracle(generated), Raw({"error": "back soon"}, status)
+    server.answer = lambda seen: down if sum(clock) < 600 else right(seen)
+    assert evaluate(server, generated, TASK, limit=1)["results"][TASK]["acc,none"] == 1
+    assert "back soon" in caplog.text and "Waiting" in caplog.text
+    server.answer = lambda _: down
+    with pytest.raises(ClaimTasksError, match="back soon"):
+        evaluate(server, generated, TASK, TOLERANT, limit=1)
+
+
+def test_a_server_that_restarts_is_waited_for_and_a_wrong_address_is_not(
+    generated, clock, monkeypatch
+):
+    def die(_seen):
+        first.__exit__()
+        return "NEI"
+
+    def restart(*_, **__):
+        later.append(ChatServer(port=int(first.url.rpartition(":")[2])))
+
+    first, later = ChatServer(die), []
+    with monkeypatch.context() as patch:
+        patch.setattr(Sender, "_wait", restart)
+        evaluate(first, generated, TASK, limit=3)
+    with later[0]:
+        assert len(later[0].seen) == 2
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        address = {"base_url": f"http://127.0.0.1:{closed.getsockname()[1]}/v1/chat/completions"}
+        with pytest.raises(ClaimTasksError, match="Check `base_url`"):
+            evaluate(first, generated, TASK, TOLERANT, address)
+    assert clock == []
+
+
+@pytest.mark.parametrize(
+    ("header", "seconds"),
+    [
+        (lambda: ("Retry-After", "7.5"), 7.5),
+        (lambda: ("retry-after-ms", "300"), 0.3),
+        (lambda: ("Retry-After", formatdate(time.time() + 600, usegmt=True)), 600),
+    ],
+)
+def test_the_servers_own_wait_is_kept(server, generated, clock, header, seconds):
+    server.answer = failing(lambda _: Raw({}, 429, (header(),)), lambda n: n == 0, lambda _: "NEI")
+    evaluate(server, generated, TASK, limit=1)
+    assert clock == [pytest.approx(seconds, rel=0.02)]
+
+
+@pytest.mark.parametrize(
+    ("status", "words", "cure"),
+    [
+        (401, "no such key", "API key"),
+        (404, "no such model", "Check `model`"),
+        (429, "insufficient_quota", "out of credit"),
+        (400, "Unknown name seed", "seed=None"),
+        (400, "temperature is deprecated", "temperature=None"),
+        (400, "maximum context length is 4096", "longer context"),
+        (400, "image exceeds 5 MB", "max_image_side"),
+        (400, "something else", "as it stands"),
+    ],
+)
+def test_a_lasting_error_comes_at_once_with_the_servers_words_and_its_cure(
+    server, generated, status, words, cure
+):
+    server.answer = lambda _: Raw({"error": {"message": words}}, status)
+    with pytest.raises(ClaimTasksError, match=f"(?s)HTTP {status} .*{words}.*{cure}") as raised:
         evaluate(server, generated, TASK)
-    assert len(server.seen) == 1
+    assert len(server.seen) == 1 and "retr" not in str(raised.value)
+
+
+def test_a_claim_that_breaks_the_server_is_not_taken_for_an_outage(server, generated, clock):
+    lock, broken = threading.Lock(), []
+
+    def answer(seen):
+        with lock:
+            broken.extend([] if broken else [(seen.text, seen.images)])
+        return Raw({}, 500) if (seen.text, seen.images) in broken else "NEI"
+
+    server.answer = answer
+    row = evaluate(server, generated, TASK, TOLERANT, limit=6)["results"][TASK]
+    assert "1 failed requests" in row["alias"] and sum(clock) < 300
+
+
+@pytest.mark.parametrize("tasks", [TASK, f"{TASK},climateviz_tt"])
+def test_a_task_in_which_everything_fails_has_no_score(server, generated, tasks):
+    server.answer = lambda seen: Raw({"error": "no vision"}, 400) if seen.images else "NEI"
+    with pytest.raises(ClaimTasksError, match=f"Every request of {TASK} failed.*no vision"):
+        evaluate(server, generated, tasks, TOLERANT, limit=4)
 
 
 def test_failures_count_as_wrong_only_on_request_and_are_asked_again(server, generated, tmp_path):
@@ -64,39 +154,12 @@ def test_failures_count_as_wrong_only_on_request_and_are_asked_again(server, gen
     assert len(server.seen) == 5
 
 
-def test_replies_are_rescued_from_a_failed_run_that_had_no_cache(server, generated):
-    server.answer = failing(lambda _: Raw({}, 400), lambda turn: turn == 5, Oracle(generated))
-    arguments = lm_eval_arguments(server, generated, TASK, model_args={"model": "rescued"})
-    stopped = command(*arguments, "--limit", 8, status=1).stderr
-    assert "Traceback" not in stopped
-    command(*arguments, "--limit", 8, *re.search(r"--use_cache \S+", stopped)[0].split())
-    assert len(server.seen) == 8 + 1
-
-
-@pytest.mark.parametrize("concurrent", [1, 3])
-def test_after_a_kill_only_requests_in_flight_are_repeated(server, generated, tmp_path, concurrent):
-    killed = threading.Event()
-    server.answer = failing(lambda _: killed.wait(60), lambda turn: turn >= 7, Oracle(generated))
-    arguments = lm_eval_arguments(
-        server, generated, TASK, model_args={"num_concurrent": concurrent}
-    )
-    arguments += ["--use_cache", str(tmp_path / "cache"), "--limit", "20"]
-    with subprocess.Popen([BIN / arguments[0], *arguments[1:]], stderr=subprocess.DEVNULL) as run:
-        while len(server.seen) < 7 + concurrent and run.poll() is None:
-            time.sleep(0.02)
-        run.kill()
-    killed.set()
-    server.answer = Oracle(generated)
-    assert re.search(r"acc *\|↑ *\| *1\|", command(*arguments).stdout)
-    assert len(server.seen) == 20 + concurrent
-
-
 @pytest.mark.parametrize(
     ("reply", "advice"),
     [
         (completion("Let me look at the", "length"), "cut off at the token limit"),
         (completion(None, "length"), "cut off at the token limit"),
-        (completion("<think>It may support"), "cut off at the token limit"),
+        (completion("<think>It may support", "length"), "cut off at the token limit"),
         (completion("A line chart."), "answer format"),
     ],
 )
@@ -129,5 +192,5 @@ def test_a_null_from_a_completions_server_is_not_scored(server, generated):
         and (200, (), b'{"choices": [{"index": 0, "text": null}]}')
     )
     plain = {"model": "local-completions", "model_args": {"tokenizer_backend": "none"}}
-    with pytest.raises(ClaimTasksError, match="null in place of a reply"):
+    with pytest.raises(ClaimTasksError, match="null or filtered"):
         evaluate(server, generated, "climateviz_tt", apply_chat_template=False, **plain)

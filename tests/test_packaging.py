@@ -24,7 +24,8 @@ LEFT_OUT = (
     "peft",
 )
 LAYERS = [
-    *("errors", "locations", "fingerprints", "options", "answers", "replies", "claims", "asked"),
+    *("errors", "locations", "fingerprints", "options", "answers", "replies", "claims"),
+    *("decoding", "asked"),
     *("files", "devices", "engines", "scoring", "benchmarks", "harness", "analysis", "commands"),
     "cli",
 ]

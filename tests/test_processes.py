@@ -11,16 +11,17 @@ import os, sys
 from lm_eval.__main__ import cli_evaluate
 from lm_eval_claimtasks.harness.cached.model import CachedMultimodalLM as Model
 from lm_eval_claimtasks.fingerprints import fingerprint
+from lm_eval_claimtasks.replies import Reply
 
-stock = Model.generate_until
+stock = Model.replies
 
-def generate_until(self, requests, **more):
-    images = {request.args[2].pictures for request in requests if "climate" in request.task_name}
+def replies(self, requests):
+    images = {request.pictures for request in requests if "climate" in request.task_name}
     print(f"rank {self.rank} has {len(images)} charts;", file=sys.stderr)
-    replies = stock(self, requests, **more)
-    return [["Supported", "Refuted"][fingerprint(reply) < "8"] for reply in replies]
+    for index, reply in stock(self, requests):
+        yield index, Reply(["Supported", "Refuted"][fingerprint(reply.text) < "8"], "stop")
 
-Model.generate_until = generate_until
+Model.replies = replies
 cli_evaluate()
 """
 

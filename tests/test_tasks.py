@@ -29,6 +29,7 @@ from lm_eval_claimtasks.errors import ClaimTasksError
 from lm_eval_claimtasks.locations import TASK_YAMLS
 
 SNAPSHOTS = Path(__file__).with_name("prompts")
+GENERATED = [n for n in tasks() if n.startswith(("climateviz", "sciclaimeval", "claimsynth"))]
 TEST_CSV = "climateviz/ClimateViz_test.csv"
 VAL_JSON = "sciclaimeval/data/dev_task1_release.json"
 
@@ -37,16 +38,15 @@ VAL_JSON = "sciclaimeval/data/dev_task1_release.json"
 def everything(generated, tmp_path_factory):
     output = tmp_path_factory.mktemp("everything")
     with ChatServer(Oracle(generated)) as server:
-        names = ",".join(tasks())
+        names = ",".join(GENERATED)
         return logged_run(server, generated, names, output, options=FAST_TRIPLETS), server.seen
 
 
-def test_the_pack_has_its_28_tasks():
-    assert len(tasks()) == 28
+def test_each_task_is_named_after_its_file():
     assert {path.stem for path in TASK_YAMLS.glob("*/*.yaml")} == set(tasks())
 
 
-@pytest.mark.parametrize("task", tasks())
+@pytest.mark.parametrize("task", GENERATED)
 def test_each_claim_arrives_with_its_own_evidence(everything, task):
     row = everything[0]["results"][task]
     expected = 0 if "claim_only" in task else 1  # With no evidence the oracle has no answer.
@@ -74,7 +74,7 @@ def test_replies_may_run_past_a_blank_line(everything):
 
 
 @pytest.mark.parametrize(
-    "name", [n for n in tasks() if not n.endswith("_dev") and "_test" not in n]
+    "name", [n for n in GENERATED if not n.endswith("_dev") and "_test" not in n]
 )
 def test_prompt_snapshots(name, generated):
     """A changed prompt needs a new task version. UPDATE_SNAPSHOTS=1 rewrites the files."""
@@ -122,9 +122,11 @@ def test_nobody_loses_an_image_beside_stock_tasks(server, generated, tmp_path, t
     names = ["stock_text", "climateviz_tt", "climateviz_ct", "stock_image"][::step]
 
     def manager():
-        return TaskManager(None, include, False, metadata(generated))
+        return TaskManager(None, include, False, metadata(generated) | {"api_key": "sk-secret"})
 
-    evaluate(server, generated, names, limit=1, task_manager=manager())
+    secret = {"api_key": "sk-secret"}
+    results = evaluate(server, generated, names, None, secret, limit=1, task_manager=manager())
+    assert "sk-secret" not in json.dumps(results, default=str)
     kinds = ["stock question", "against the table", "chart above", "<image> picture"]
     assert [len(s.images) for kind in kinds for s in server.seen if kind in s.text] == [0, 0, 1, 1]
     local = {"model": "hf-multimodal", "model_args": f"pretrained={tiny_vlm}", "device": "cpu"}
@@ -218,18 +220,17 @@ def test_a_limit_keeps_pairs_and_charts_together_and_is_marked(server, generated
 
 
 def test_an_image_counts_in_the_hash_the_signature_and_the_cache(server, data, tmp_path):
-    def run(name):
-        cache = "--use_cache", tmp_path / "cache"
-        results = logged_run(server, data, "climateviz_ct", tmp_path / name, *cache)
+    def run():
+        results = evaluate(server, data, "climateviz_ct", use_cache=str(tmp_path / "cache"))
         signature = results["configs"]["climateviz_ct"]["metadata"]["signature"]
-        return results["task_hashes"]["climateviz_ct"], signature
+        return [line["doc_hash"] for line in results["samples"]["climateviz_ct"]], signature
 
-    first, again = run("first"), run("again")
+    first, again = run(), run()
     asked = len(server.seen)
     assert (first, asked) == (again, len(read_csv(data / TEST_CSV)))
     chart = loaded("climateviz_ct", data).claims[0].images[0]
     chart.write_bytes(next((data / "sciclaimeval").rglob("*.png")).read_bytes())
-    changed = run("changed")
+    changed = run()
     assert changed[0] != first[0] and changed[1] != first[1]
     assert {seen.images[0] for seen in server.seen[asked:]} == {digest(chart.read_bytes())}
 

@@ -7,8 +7,8 @@ from typing import Any
 
 from lm_eval_claimtasks.analysis.runs import Run
 from lm_eval_claimtasks.analysis.samples import SamplesFile, changed_scores, label_scores
+from lm_eval_claimtasks.asked import OUTPUT_FORMAT
 from lm_eval_claimtasks.benchmarks.catalog import TaskSpec
-from lm_eval_claimtasks.benchmarks.loading import OUTPUT_FORMAT
 from lm_eval_claimtasks.errors import ClaimTasksError
 from lm_eval_claimtasks.files.disk import read_json
 from lm_eval_claimtasks.fingerprints import fingerprint

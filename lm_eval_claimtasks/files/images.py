@@ -17,6 +17,8 @@ from lm_eval_claimtasks.files.disk import read_bytes, version
 
 MAX_IMAGE_BYTES = 128 * 2**20
 MAX_IMAGE_PIXELS = 80_000_000
+_MOST_BYTES_TO_SEND = 3_750_000  # 5 MB in base64.
+_SMALL_FILE_BYTES = 2**18
 _FORMATS = ("PNG", "JPEG", "WEBP", "GIF", "BMP", "TIFF")
 _PNG_BIT_DEPTH_OFFSET = 24
 _QUARTER_TURNS = (5, 6, 7, 8)
@@ -63,11 +65,14 @@ class Picture:
         """Media type and bytes of `open()`'s picture: the file's own, where they show the same."""
         content = self._content()
         image = Image.open(io.BytesIO(content))
-        if not self.max_side and _needs_no_flattening(image, content):
-            return Image.MIME[str(image.format)], content
-        encoded = io.BytesIO()
-        self._flatten(image).save(encoded, "PNG", compress_level=1)
-        return "image/png", encoded.getvalue()
+        own = Image.MIME[str(image.format)], content
+        is_usable = not self.max_side and _needs_no_flattening(image, content)
+        if is_usable and not _is_bloated(image, content):
+            return own
+        flat = self._flatten(image)
+        if len(png := _as_png(flat, 1)) > _MOST_BYTES_TO_SEND:
+            png = _as_png(flat, 9)
+        return own if is_usable and len(content) <= len(png) else ("image/png", png)
 
     def _content(self) -> bytes:
         content = read_bytes(self.path, MAX_IMAGE_BYTES)
@@ -82,12 +87,24 @@ class Picture:
             levels = np.asarray(image)
             clear = levels == image.info.get("transparency", -1)
             image = Image.fromarray(np.where(clear, 255, levels >> 8).astype(np.uint8))
-        if image.has_transparency_data:
+        if not _is_opaque(image):
             white = Image.new("RGBA", image.size, "white")
             image = Image.alpha_composite(white, image.convert("RGBA"))
         image = image.convert("RGB")
         image.info.clear()
         return image.resize(self.size, Image.Resampling.LANCZOS) if self.max_side else image
+
+
+def _is_bloated(image: Image.Image, content: bytes) -> bool:
+    """Barely compressed, or too large for some servers."""
+    raw = image.width * image.height * len(image.getbands())
+    return len(content) > min(_MOST_BYTES_TO_SEND, max(raw // 2, _SMALL_FILE_BYTES))
+
+
+def _as_png(image: Image.Image, effort: int) -> bytes:
+    encoded = io.BytesIO()
+    image.save(encoded, "PNG", compress_level=effort)
+    return encoded.getvalue()
 
 
 def check_pictures(paths: Iterable[Path], max_side: int | None = None) -> dict[Path, Picture]:
@@ -134,6 +151,10 @@ def _needs_no_flattening(image: Image.Image, content: bytes) -> bool:
         return False
     if image.format == "PNG" and content[_PNG_BIT_DEPTH_OFFSET] > 8:
         return False
+    return image.mode in ("RGB", "RGBA", "L", "P") and _is_opaque(image)
+
+
+def _is_opaque(image: Image.Image) -> bool:
     if image.mode == "RGBA":
         return image.getchannel("A").getextrema() == (255, 255)
-    return image.mode in ("RGB", "L", "P") and not image.has_transparency_data
+    return not image.has_transparency_data

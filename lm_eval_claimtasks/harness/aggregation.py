@@ -3,13 +3,15 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 
+from lm_eval_claimtasks.benchmarks.catalog import TaskSpec
 from lm_eval_claimtasks.scoring.bootstrap import Estimate, estimate
-from lm_eval_claimtasks.scoring.metrics import Tally
 from lm_eval_claimtasks.scoring.overlap import TripletScorer
-from lm_eval_claimtasks.scoring.records import Record, with_overlap
+from lm_eval_claimtasks.scoring.records import Record, scored_among, with_overlap
 
 NOT_AVAILABLE = "N/A"
 STDERR = "_stderr"
+BYPASS = "bypass"
+"""The harness's one metric under `--predict_only`."""
 
 
 class Item(float):
@@ -21,12 +23,11 @@ class Item(float):
 class Aggregator:
     """The harness gives a custom metric no standard error, but shows `<metric>_stderr` as one."""
 
-    def __init__(
-        self, metrics: Sequence[str], labels: Sequence[str], scorer: TripletScorer | None
-    ) -> None:
-        self.records: Sequence[Record] = ()
-        self._keys = [key for metric in metrics for key in (metric, metric + STDERR)]
-        self._metrics, self._labels, self._scorer = metrics, labels, scorer
+    def __init__(self, spec: TaskSpec, scorer: TripletScorer | None) -> None:
+        self.records: list[Sequence[Record]] = []
+        """Of all processes, for each filter in turn."""
+        self._keys = [key for m in spec.metrics for key in (m, m + STDERR)] or [BYPASS]
+        self._spec, self._scorer = spec, scorer
         self._scored_for: Item | None = None
         self._estimates: dict[str, Estimate] = {}
 
@@ -40,10 +41,13 @@ class Aggregator:
 
     def _aggregate(self, key: str, items: Sequence[Item]) -> float | str:
         # Every metric of one filter gets the same items, so all are computed at the first call.
-        if items[0] is not self._scored_for or len(items) != len(self.records):
-            self.records = with_overlap([item.record for item in items], self._scorer)
-            self._estimates = estimate(Tally(self.records, self._labels), self._metrics)
+        if items[0] is not self._scored_for or len(items) != len(self.records[-1]):
+            self.records.append(with_overlap([item.record for item in items], self._scorer))
+            tally = self._spec.tally(scored_among(self.records[-1]))
+            self._estimates = estimate(tally, self._spec.metrics)
             self._scored_for = items[0]
+        if key == BYPASS:
+            return NOT_AVAILABLE
         found = self._estimates[key.removesuffix(STDERR)]
         number = found.stderr if key.endswith(STDERR) else found.value
         return NOT_AVAILABLE if number is None else number

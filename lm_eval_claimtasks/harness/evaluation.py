@@ -1,22 +1,26 @@
-"""A run that has any of our tasks: routing its requests, and finishing its results."""
+"""A run that has any of our tasks: its checks, the routing of its requests, and its end."""
 
-import os
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+import signal
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Any, NoReturn
 
-from lm_eval_claimtasks.errors import log
-from lm_eval_claimtasks.harness.backend import Backend
-from lm_eval_claimtasks.harness.chat_api import FailedReply
+from lm_eval_claimtasks.errors import Stopped
+from lm_eval_claimtasks.harness.answering import Answering
+from lm_eval_claimtasks.harness.backends.choice import backend_for
+from lm_eval_claimtasks.harness.invocation import Invocation
+from lm_eval_claimtasks.harness.output_files import require_saved, require_writable
 from lm_eval_claimtasks.harness.outputs import finish_results
+from lm_eval_claimtasks.harness.requests import Request
 from lm_eval_claimtasks.harness.task import ClaimTask
 
 
 class _Router:
     """Takes the model's place in `evaluate`, and passes on all but `generate_until`."""
 
-    def __init__(self, lm: Any, backend: Backend, ours: Mapping[str, ClaimTask]) -> None:
-        self.failures = dict.fromkeys(ours, 0)
-        self._lm, self._backend = lm, backend
+    def __init__(self, lm: Any, answering: Answering) -> None:
+        self._lm, self._answering = lm, answering
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._lm, name)
@@ -25,29 +29,63 @@ class _Router:
         # A backend takes a whole call for text, and drops its images, if the first request is text.
         calls: dict[int, list[int]] = {}
         for index, request in enumerate(requests):
-            kind = 0 if request.task_name in self.failures else len(request.args)
+            kind = 0 if isinstance(request, Request) else len(request.args)
             calls.setdefault(kind, []).append(index)
-        replies: dict[int, str] = {}
+        texts: dict[int, str] = {}
         for kind, indices in sorted(calls.items()):
-            answer = self._lm.generate_until if kind else self._backend.answer
-            replies.update(zip(indices, answer([requests[i] for i in indices]), strict=True))
-        for index, reply in replies.items():
-            if isinstance(reply, FailedReply):
-                self.failures[requests[index].task_name] += 1
-        return [replies[index] for index in range(len(requests))]
+            answer = self._lm.generate_until if kind else self._answering.texts
+            texts.update(zip(indices, answer([requests[i] for i in indices]), strict=True))
+        return [texts[index] for index in range(len(requests))]
 
 
-def supervise(evaluate: Callable[[Any], Any], lm: Any, ours: Mapping[str, ClaimTask]) -> Any:
-    backend = Backend(lm, all(task.options.count_failed_as_wrong for task in ours.values()))
-    router = _Router(lm, backend, ours)
-    for task in ours.values():
-        task.backend = backend
-    try:
-        results = evaluate(router)
-    except BaseException:
-        if saved := backend.store.rescue(lm.rank or int(os.environ.get("LOCAL_RANK", 0))):
-            log.error("The finished replies are saved. To go on from them: --use_cache %s", saved)
-        raise
-    if results is not None:  # Only the first rank has any.
-        finish_results(results, ours, backend, router.failures)
+def supervise(
+    evaluate: Callable[[Any], Any],
+    lm: Any,
+    ours: Mapping[str, ClaimTask],
+    invocation: Invocation,
+    at_the_end: ExitStack,
+    saves_files: bool,
+) -> Any:
+    """The run is unfinished, and its replies are kept, until `at_the_end` closes with no error."""
+    backend = backend_for(lm, invocation)
+    backend.tolerates_failures = all(task.options.count_failed_as_wrong for task in ours.values())
+    require_writable(invocation.tracker, ours)
+    answering = Answering(lm, backend, ours)
+    at_the_end.enter_context(_unfinished(answering))
+    with ExitStack() as running:
+        running.enter_context(backend.templating())
+        for task in ours.values():
+            running.enter_context(task.supervised_by(backend))
+        results = evaluate(_Router(lm, answering))
+    if results is not None:  # Only the first process has any.
+        finish_results(results, ours, backend)
+        if saves_files:
+            at_the_end.enter_context(require_saved(invocation.tracker, results))
     return results
+
+
+@contextmanager
+def _unfinished(answering: Answering) -> Iterator[None]:
+    try:
+        with _stopping_on_sigterm():
+            yield
+    except BaseException as error:
+        answering.stopped()
+        if type(error) is KeyboardInterrupt:
+            raise Stopped(signal.SIGINT) from None
+        raise
+    answering.finished()
+
+
+@contextmanager
+def _stopping_on_sigterm() -> Iterator[None]:
+    """As on Ctrl-C, so that the replies in flight can still arrive. A scheduler sends it."""
+
+    def stop(number: int, _frame: object) -> NoReturn:
+        raise Stopped(number)
+
+    is_free = signal.getsignal(signal.SIGTERM) is signal.SIG_DFL
+    with ExitStack() as restoring:
+        if is_free and threading.current_thread() is threading.main_thread():
+            restoring.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, stop))
+        yield

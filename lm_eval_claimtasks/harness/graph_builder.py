@@ -3,17 +3,22 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from lm_eval.api.instance import Instance
 from lm_eval.api.registry import get_model
 from lm_eval.utils import simple_parse_args_string
 from more_itertools import chunked
 
 from lm_eval_claimtasks.benchmarks.climateviz.graphs import GraphJob
+from lm_eval_claimtasks.decoding import Decoding
 from lm_eval_claimtasks.errors import ClaimTasksError
-from lm_eval_claimtasks.harness.backend import Backend
+from lm_eval_claimtasks.harness.backends.base import Backend
+from lm_eval_claimtasks.harness.backends.choice import backend_for
+from lm_eval_claimtasks.harness.invocation import Invocation
 from lm_eval_claimtasks.harness.redaction import without_secrets
+from lm_eval_claimtasks.harness.requests import Request
+from lm_eval_claimtasks.replies import Reply
 
-_GENERATION = {"until": [], "do_sample": False, "temperature": 0.0, "max_gen_toks": 2048}
+_GENERATION = {"max_gen_toks": 2048}
+_NAME = "graphs"
 
 
 def open_model(model: str, model_args: str, batch_size: int, device: str | None) -> Backend:
@@ -21,34 +26,38 @@ def open_model(model: str, model_args: str, batch_size: int, device: str | None)
 
     try:
         extra = {"batch_size": batch_size, "device": device}
-        return Backend(get_model(model).create_from_arg_string(model_args, extra))
+        lm = get_model(model).create_from_arg_string(model_args, extra)
     except Exception as error:  # Each backend refuses a wrong argument in its own way.
         reason = without_secrets(str(error), model_args).partition("\n")[0][:300]
         raise ClaimTasksError(f"--model {model} could not start: {reason}") from None
+    return backend_for(lm, Invocation.of({"model_args": model_args}))
 
 
 def build_graphs(
     jobs: Sequence[GraphJob], backend: Backend, gen_kwargs: str, batch_size: int
 ) -> Iterator[tuple[GraphJob, bool]]:
     """Each job, and whether its graph was saved. Graphs are saved as they come."""
-    generation = _GENERATION | simple_parse_args_string(gen_kwargs)
+    backend.check_kind(_NAME, 0, backend.has_chat_template)
+    chosen = simple_parse_args_string(gen_kwargs)
+    decoding = backend.settle(Decoding.read(_GENERATION, chosen, backend.seed))
 
-    def request(job: GraphJob, prompt: str) -> Any:
-        arguments = _context(backend, prompt), generation
-        return Instance("generate_until", {"id": job.chart.id}, arguments, 0, ("graphs", 0, 1))
+    def request(job: GraphJob, prompt: str) -> Request:
+        doc = {"id": job.chart.id}
+        return Request.of(doc, _context(backend, prompt), decoding, metadata=(_NAME, 0, 1))
 
-    asked = [(job, [request(job, prompt) for prompt in job.prompts]) for job in jobs]
+    with backend.templating():
+        asked = [(job, [request(job, prompt) for prompt in job.prompts]) for job in jobs]
     backend.check_lengths([each for _, requests in asked for each in requests])
     for part in chunked(asked, max(batch_size, getattr(backend.lm, "_concurrent", 1))):
-        flat = [each for _, requests in part for each in requests]
-        replies = iter(backend.answer(flat, progress=False))
+        replies: dict[Request, Reply] = {}
+        backend.ask([each for _, requests in part for each in requests], replies.__setitem__)
         for job, requests in part:
-            yield job, job.save([next(replies) for _ in requests], backend.model_name)
+            is_whole = not any(replies[each].cut_off for each in requests)
+            texts = [replies[each].text for each in requests]
+            yield job, is_whole and job.save(texts, backend.model_name)
 
 
 def _context(backend: Backend, prompt: str) -> Any:
-    lm, text = backend.lm, backend.escaper(prompt)
-    holders = getattr(lm, "processor", None), backend.tokenizer
-    if backend.sender or any(getattr(holder, "chat_template", None) for holder in holders):
-        return lm.apply_chat_template([{"role": "user", "content": text}])
-    return text
+    text = backend.escaper(prompt)
+    turns = [{"role": "user", "content": text}]
+    return backend.lm.apply_chat_template(turns) if backend.has_chat_template else text

@@ -14,6 +14,7 @@ Size = tuple[int, int]
 
 # Special tokens, and tokens that merge or split where an image meets the text.
 _SLACK = 8
+_PIXEL_BOUNDS = {"min_pixels": "shortest_edge", "max_pixels": "longest_edge"}
 
 
 def refuse_overlong(lm: Any, requests: Sequence[Any]) -> None:
@@ -113,9 +114,21 @@ def _predicted_tokens(lm: Any, size: Size) -> int:
         return 0
     if lm.image_width or lm.image_height or lm.image_max_side:
         size = fit_image(lm, Image.new("1", size)).size
-    return int(lm.processor._get_num_multimodal_tokens([size[::-1]]).num_image_tokens[0])
+    counts = lm.processor._get_num_multimodal_tokens([size[::-1]], **_processor_options(lm))
+    return int(counts.num_image_tokens[0])
 
 
 def _processed_length(lm: Any, text: str, sizes: Iterable[Size]) -> int:
     blanks = [fit_image(lm, Image.new("RGB", size, "white")) for size in sizes]
-    return len(lm.processor(text=[text], images=blanks, truncation=False)["input_ids"][0])
+    processed = lm.processor(text=[text], images=blanks, truncation=False, **_processor_options(lm))
+    return len(processed["input_ids"][0])
+
+
+def _processor_options(lm: Any) -> dict[str, Any]:
+    """vLLM's `mm_processor_kwargs`, which it gives to its own copy of the processor."""
+    options = dict(getattr(lm, "model_args", {}).get("mm_processor_kwargs") or {})
+    if options.keys() & _PIXEL_BOUNDS:  # A processor reads these only as a pair.
+        size = dict(lm.processor.image_processor.size)
+        bounds = {edge: options.pop(name, size[edge]) for name, edge in _PIXEL_BOUNDS.items()}
+        options["size"] = bounds
+    return options

@@ -4,16 +4,21 @@ import functools
 import inspect
 import sys
 from collections.abc import Callable, Iterator
+from contextlib import ExitStack
 from contextvars import ContextVar
-from types import ModuleType, TracebackType
-from typing import Any
+from types import ModuleType
+from typing import Any, TypeVar
 
-from lm_eval_claimtasks.errors import ClaimTasksError
+from lm_eval_claimtasks.errors import ClaimTasksError, Stopped
 from lm_eval_claimtasks.locations import TASK_YAMLS
 
 CACHED_MODEL = "hf-multimodal-cached"
 
 _only_our_tasks = ContextVar("only_our_tasks", default=False)
+_simple_arguments: ContextVar[dict[str, Any] | None] = ContextVar("simple_arguments", default=None)
+_command_end: ContextVar[ExitStack | None] = ContextVar("command_end", default=None)
+
+Value = TypeVar("Value")
 
 
 def apply(module: ModuleType) -> None:
@@ -21,7 +26,8 @@ def apply(module: ModuleType) -> None:
         "lm_eval.tasks.manager": _add_task_folder,
         "lm_eval.models": _add_cached_model,
         "lm_eval.evaluator": _extend_evaluator,
-        "lm_eval.config.evaluate_config": _extend_command,
+        "lm_eval.config.evaluate_config": _extend_config,
+        "lm_eval._cli.harness": _extend_command,
     }[module.__name__](module)
 
 
@@ -60,53 +66,81 @@ def _extend_evaluator(evaluator: Any) -> None:
 
     @functools.wraps(stock_evaluate)
     def evaluate(*args: Any, **kwargs: Any) -> Any:
-        call = signature.bind(*args, **kwargs)
-        if not (ours := dict(_our_tasks(call.arguments.get("task_dict")))):
+        arguments = signature.bind(*args, **kwargs).arguments
+        if not (ours := dict(_our_tasks(arguments.get("task_dict")))):
             return stock_evaluate(*args, **kwargs)
         from lm_eval_claimtasks.harness.evaluation import supervise
+        from lm_eval_claimtasks.harness.invocation import Invocation
 
-        lm = call.arguments.pop("lm")
-        return supervise(lambda router: stock_evaluate(lm=router, **call.arguments), lm, ours)
+        lm, invocation = arguments.pop("lm"), Invocation.of(_simple_arguments.get() or {})
+        with ExitStack() as on_return:
+            command_end = _command_end.get()
+            return supervise(
+                lambda router: stock_evaluate(lm=router, **arguments),
+                *(lm, ours, invocation, command_end or on_return),
+                saves_files=command_end is not None,
+            )
 
     @functools.wraps(stock_simple)
     def simple_evaluate(*args: Any, **kwargs: Any) -> Any:
-        tasks = simple_signature.bind(*args, **kwargs).arguments.get("tasks")
-        results = _indexing_for(tasks, lambda: stock_simple(*args, **kwargs))
+        from lm_eval_claimtasks.harness.preparation import prepared
+
+        given = simple_signature.bind(*args, **kwargs).arguments
+        arguments = _indexing_for(given.get("tasks"), lambda: prepared(given))
+        results = _within(_simple_arguments, arguments, lambda: stock_simple(**arguments))
         configs = results["configs"].values() if results else ()
         if any("claimtasks" in (config.get("metadata") or ()) for config in configs):
             from lm_eval_claimtasks.harness.redaction import redacted
 
-            # People publish this file, and the harness has just copied --model_args into it.
-            results["config"]["model_args"] = redacted(results["config"]["model_args"])
+            # People publish this file, and the harness has just copied the arguments into it.
+            for name in ("model_args", "gen_kwargs"):
+                results["config"][name] = redacted(results["config"][name])
         return results
 
     evaluator.evaluate, evaluator.simple_evaluate = evaluate, simple_evaluate
 
 
-def _extend_command(config: Any) -> None:
+def _extend_config(config: Any) -> None:
     stock_process = config.EvaluatorConfig.process_tasks
 
     @functools.wraps(stock_process)
     def process_tasks(self: Any, *args: Any, **kwargs: Any) -> Any:
-        _shorten_our_errors()
-        manager = _indexing_for(self.tasks, lambda: stock_process(self, *args, **kwargs))
-        if "completions" not in str(self.model):
-            # The harness reads data only after it has loaded the model, which can take minutes.
-            manager.load([name for name in self.tasks if str(name) in _our_names()])
-        return manager
+        return _indexing_for(self.tasks, lambda: stock_process(self, *args, **kwargs))
 
     config.EvaluatorConfig.process_tasks = process_tasks
+
+
+def _extend_command(command: Any) -> None:
+    stock_execute = command.HarnessCLI.execute
+
+    @functools.wraps(stock_execute)
+    def execute(*args: Any, **kwargs: Any) -> None:
+        """A run ends once its files are written, and our messages need no traceback."""
+        try:
+            with ExitStack() as end:
+                _within(_command_end, end, lambda: stock_execute(*args, **kwargs))
+        except ClaimTasksError as error:
+            sys.exit(f"Error: {error}")
+        except Stopped as stopped:
+            print("Stopped.", file=sys.stderr)
+            sys.exit(128 + stopped.signal)
+
+    command.HarnessCLI.execute = execute
+
+
+def _within(variable: ContextVar[Value], value: Value, run: Callable[[], Any]) -> Any:
+    token = variable.set(value)
+    try:
+        return run()
+    finally:
+        variable.reset(token)
 
 
 def _indexing_for(tasks: object, run: Callable[[], Any]) -> Any:
     """Skip indexing the harness's thousands of YAMLs when a run names none of them."""
     listed = tasks if isinstance(tasks, list) else [tasks]
     names = {name for entry in listed for name in str(entry).split(",")}
-    token = _only_our_tasks.set(bool(names) and names <= _our_names())
-    try:
-        return run()
-    finally:
-        _only_our_tasks.reset(token)
+    return _within(_only_our_tasks, bool(names) and names <= _our_names(), run)
 
 
 @functools.cache
@@ -121,16 +155,3 @@ def _our_tasks(tree: object) -> Iterator[tuple[str, Any]]:
             if getattr(value, "IS_CLAIM_TASK", False) is True:
                 yield name, value
             yield from _our_tasks(value)
-
-
-def _shorten_our_errors() -> None:
-    """A message written for the user should not come at the end of a traceback."""
-    stock_hook = sys.excepthook
-
-    def hook(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
-        if isinstance(error, ClaimTasksError):
-            print(f"Error: {error}", file=sys.stderr)
-        else:
-            stock_hook(kind, error, trace)
-
-    sys.excepthook = hook

@@ -1,28 +1,52 @@
 """Keep API keys out of what is saved or shown."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from typing import Any, TypeVar, cast
 
 from lm_eval.utils import simple_parse_args_string
 
-_SECRET_NAME = re.compile(r"(^|_)(api_?key|secret|password|headers?)$|^((auth|access|hf)_)?token$")
-_SECRET_IN_URL = re.compile(r"(?<=://)[^/@]+(?=@)|(?<=key=)[^&]+", re.IGNORECASE)
+_SECRET_NAME = re.compile(
+    r"(^|[_-])(api[_-]?key|secret|password|headers?|authorization|(secret|access)_key)$"
+    r"|^((auth|access|hf|api|bearer)_)?token$",
+    re.IGNORECASE,
+)
+_SECRET_IN_URL = re.compile(r"(?<=://)[^/@]+(?=@)|(?:(?<=key=)|(?<=token=))[^&]+", re.IGNORECASE)
 _HIDDEN = "(hidden)"
 
-ModelArgs = str | Mapping[str, object] | None
+Arguments = TypeVar("Arguments", bound=str | Mapping[str, Any] | None)
 
 
-def without_secrets(text: str, model_args: ModelArgs) -> str:
+def is_secret(name: object) -> bool:
+    return bool(_SECRET_NAME.search(str(name)))
+
+
+def without_secrets(text: str, model_args: str | Mapping[str, object] | None) -> str:
     given = model_args if isinstance(model_args, Mapping) else simple_parse_args_string(model_args)
-    for name, value in given.items():
-        whole = _SECRET_NAME.search(name.lower())
-        for secret in filter(None, [str(value)] if whole else _SECRET_IN_URL.findall(str(value))):
-            text = text.replace(secret, _HIDDEN)
+    for secret in filter(None, _secrets(given)):
+        text = text.replace(secret, _HIDDEN)
     return text
 
 
-def redacted(model_args: ModelArgs) -> ModelArgs:
-    if not isinstance(model_args, Mapping):
-        return model_args and without_secrets(model_args, model_args)
-    shown = {name: without_secrets(str(v), {name: v}) for name, v in model_args.items()}
-    return {name: v if shown[name] == str(v) else shown[name] for name, v in model_args.items()}
+def redacted(arguments: Arguments) -> Arguments:
+    if not isinstance(arguments, Mapping):
+        return cast(Arguments, arguments and without_secrets(str(arguments), arguments))
+    return cast(Arguments, {name: _shown(name, value) for name, value in arguments.items()})
+
+
+def _shown(name: str, value: Any) -> Any:
+    if is_secret(name):
+        return value and _HIDDEN
+    if isinstance(value, Mapping):
+        return redacted(value)
+    return _SECRET_IN_URL.sub(_HIDDEN, value) if isinstance(value, str) else value
+
+
+def _secrets(given: Mapping[str, object]) -> Iterator[str]:
+    for name, value in given.items():
+        if not is_secret(name):
+            yield from _SECRET_IN_URL.findall(str(value))
+        elif isinstance(value, Mapping):
+            yield from (str(each).removeprefix("Bearer").strip() for each in value.values())
+        elif value is not None:
+            yield str(value)

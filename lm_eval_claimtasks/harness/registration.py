@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from types import ModuleType
 
 _WATCHED = (
+    "lm_eval._cli.harness",
     "lm_eval.config.evaluate_config",
     "lm_eval.evaluator",
     "lm_eval.models",

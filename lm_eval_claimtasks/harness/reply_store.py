@@ -1,50 +1,102 @@
-"""Finished replies, kept as they come."""
+"""Finished replies, each on disk before the next is asked for."""
 
-from collections.abc import Iterable, MutableMapping
+import json
+import sqlite3
+import threading
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
 
-from lm_eval.api.model import hash_args
+from lm_eval_claimtasks.errors import ClaimTasksError
+from lm_eval_claimtasks.replies import Reply
 
-from lm_eval_claimtasks.locations import cache_folder
+_RESERVE_BYTES = 2**20
+_SCHEMA = f"""
+PRAGMA synchronous = OFF;
+CREATE TABLE IF NOT EXISTS claimtasks_replies (key, place, reply, PRIMARY KEY (key, place));
+CREATE TABLE IF NOT EXISTS claimtasks_reserve (room);
+INSERT INTO claimtasks_reserve
+SELECT zeroblob({_RESERVE_BYTES}) WHERE NOT EXISTS (SELECT 1 FROM claimtasks_reserve);
+"""
+_ADD = "INSERT OR IGNORE INTO claimtasks_replies VALUES (?, ?, ?)"
 
 
 class ReplyStore:
-    """Stands in for the harness's cache hook, in the `--use_cache` database if there is one.
+    """Tables of our own in an SQLite file, which may be the harness's `--use_cache` file.
 
-    The harness's own keys leave out the model, and its backends save image replies under keys
-    without the image, where no later run finds them.
+    The harness's own keys leave out the model, and its values are bare text.
     """
 
-    def __init__(self, database: MutableMapping[str, Any] | None, model_key: str) -> None:
-        self._is_on_disk = database is not None
-        self._replies = {} if database is None else database
-        self._model_key = model_key
-        self._known = set(self._replies.keys())
+    def __init__(self, path: Path, place: str) -> None:
+        self.path, self._place = path, place
+        self._lock = threading.Lock()
+        with self._writing():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            self._database = sqlite3.connect(path, 60, check_same_thread=False)
+            self._database.executescript(_SCHEMA)
 
-    def get(self, args: tuple[Any, ...]) -> str | None:
-        key = self._key(args)
-        # As in the harness: a sampled reply is one draw, not the answer to its request.
-        reusable = key in self._known and not args[1].get("do_sample")
-        return str(self._replies[key]) if reusable else None
+    def close(self) -> None:
+        with self._lock:
+            self._database.close()
 
-    def add_partial(self, _method: str, args: Iterable[Any], reply: str) -> None:
-        if (key := self._key(args)) not in self._known:
-            self._replies[key] = reply
-            self._known.add(key)
+    def find(self, keys: Collection[str]) -> tuple[dict[str, Reply], Counter[str]]:
+        """The replies from this place, and how many of the rest each other place has."""
+        found, others = {}, []
+        for key, place, reply in self._database.execute("SELECT * FROM claimtasks_replies"):
+            if key in keys and place == self._place:
+                found[key] = Reply.from_json(json.loads(reply))
+            elif key in keys:
+                others.append((key, place))
+        return found, Counter(place for key, place in others if key not in found)
 
-    def rescue(self, rank: int) -> Path | None:
-        """Save what only memory holds. Returns the value for `--use_cache` that resumes it."""
-        if self._is_on_disk or not self._replies:
-            return None
-        from sqlitedict import SqliteDict
+    def add(self, key: str, reply: Reply) -> None:
+        row = key, self._place, json.dumps(reply.as_json())
+        with self._lock, self._writing():
+            try:
+                with self._database:
+                    self._database.execute(_ADD, row)
+            except sqlite3.OperationalError:
+                # The disk is full. The reserve takes the replies in flight, and the run stops.
+                with suppress(sqlite3.Error), self._database:
+                    self._database.execute("PRAGMA journal_mode = MEMORY")
+                    self._database.execute("DELETE FROM claimtasks_reserve")
+                    self._database.execute(_ADD, row)
+                raise
 
-        stem = cache_folder() / "rescued" / self._model_key
-        stem.parent.mkdir(parents=True, exist_ok=True)
-        with SqliteDict(f"{stem}_rank{rank}.db") as database:
-            database.update(self._replies)
-            database.commit()
-        return stem
+    def adopt(self, old_keys: Mapping[str, str]) -> dict[str, Reply]:
+        """Move format 1 replies here, given each one's old key by its new key.
 
-    def _key(self, args: Iterable[Any]) -> str:
-        return str(hash_args(f"claimtasks:{self._model_key}", args))
+        They name no place, so the first to ask for them gets them, and no other place can.
+        """
+        from sqlitedict import decode
+
+        found = {}
+        with self._writing(), self._database as database:
+            for key, old in old_keys.items():
+                for (value,) in database.execute("SELECT value FROM unnamed WHERE key = ?", [old]):
+                    found[key] = Reply(str(decode(value)))
+                    database.execute(_ADD, (key, self._place, json.dumps(found[key].as_json())))
+            database.executemany(
+                "DELETE FROM unnamed WHERE key = ?", [[old_keys[k]] for k in found]
+            )
+        return found
+
+    def forget(self) -> None:
+        """Drop this place's replies, and the file once it holds no other's."""
+        with self._writing(), self._database as database:
+            database.execute("DELETE FROM claimtasks_replies WHERE place = ?", [self._place])
+            is_empty = not database.execute("SELECT 1 FROM claimtasks_replies").fetchone()
+        self.close()
+        if is_empty:
+            self.path.unlink()
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            yield
+        except (sqlite3.Error, OSError) as error:
+            raise ClaimTasksError(
+                f"Replies cannot be saved in {self.path}: {error}. Make room there, or name "
+                "another place with --use_cache."
+            ) from None

@@ -1,28 +1,31 @@
 """The Task class that every YAML of the pack names."""
 
-from collections.abc import Callable, Iterator, Sequence
-from copy import deepcopy
-from functools import partial
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
-from lm_eval.api.instance import Instance
 from lm_eval.api.task import ConfigurableTask
+from more_itertools import collapse
 
-from lm_eval_claimtasks.benchmarks.catalog import TaskSpec
+from lm_eval_claimtasks.asked import Asked
+from lm_eval_claimtasks.benchmarks.catalog import TaskSpec, pack_config
 from lm_eval_claimtasks.benchmarks.loading import claim_from_doc, load
 from lm_eval_claimtasks.benchmarks.shots import choose_shots
 from lm_eval_claimtasks.claims import IMAGE, Doc
+from lm_eval_claimtasks.decoding import Decoding
 from lm_eval_claimtasks.errors import ClaimTasksError, refuse
-from lm_eval_claimtasks.harness import registration
+from lm_eval_claimtasks.harness import provenance
 from lm_eval_claimtasks.harness.aggregation import Aggregator
-from lm_eval_claimtasks.harness.backend import Backend
+from lm_eval_claimtasks.harness.backends.base import Backend
 from lm_eval_claimtasks.harness.markup import Escaper
+from lm_eval_claimtasks.harness.redaction import redacted
+from lm_eval_claimtasks.harness.requests import Request
+from lm_eval_claimtasks.harness.task_config import generation_kwargs, stock_config
 from lm_eval_claimtasks.harness.visuals import Visuals
-from lm_eval_claimtasks.options import Options, is_meant_for_us
+from lm_eval_claimtasks.options import Options
 from lm_eval_claimtasks.replies import Reply
 from lm_eval_claimtasks.scoring.records import Record
-
-registration.install()  # For an interpreter that did not run the `.pth` file.
 
 _TEXT_FIELDS = ("claim", "caption", "table", "context", "reference")
 
@@ -43,31 +46,29 @@ class _FixedShots(Docs):
 class ClaimTask(ConfigurableTask):
     IS_CLAIM_TASK = True
 
+    asked: Asked
+    """Set once the requests are built."""
+
     def __init__(self, config: dict[str, Any]) -> None:
-        given = config.get("metadata") or {}
-        self.options = Options.from_metadata(given)
+        stock = stock_config(config)
+        self.options = Options.from_metadata(stock["metadata"])
         self.spec = TaskSpec.from_config(config).with_options(self.options)
-        self.setting = self.spec.setting
-        self.MULTIMODAL = self.setting.images > 0
-        self.backend: Backend | None = None
         self.sampler = _FixedShots()
-        self.selected: Sequence[Doc] = ()
-        self.shot_seed = 0
-        self.used_chat = False
-        self.system_instruction: str | None = None
-        self._escape = Escaper([IMAGE] if self.MULTIMODAL else [])
-        # The rest is --model_args, which the harness would write into the results, keys and all.
-        metadata = {k: v for k, v in given.items() if k == "version" or is_meant_for_us(k)}
-        stock = {key: value for key, value in config.items() if key != "class"}
-        super().__init__(config=stock | {"metadata": metadata, "metric_list": []})
+        self._overrides: dict[str, Any] = {}
+        self._backend: Backend | None = None
+        self._selected: Sequence[Doc] = ()
+        self._requests: dict[int, Request] = {}
+        self._shot_seed = 0
+        super().__init__(config=stock)
         self.config.metric_list = [{"metric": metric} for metric in self.spec.metrics]
-        scorer = self.spec.triplet_scorer(self.options)
-        self.aggregator = Aggregator(self.spec.metrics, self.setting.labels, scorer)
-        self._aggregation_list = self.aggregator.functions()
-        self._higher_is_better = {m: m != "first_image_rate" or None for m in self.spec.metrics}
+        self._usual = (self._pack or {}).get("generation_kwargs") or {}
+        self.config.generation_kwargs = generation_kwargs(config, self._usual)
+        self.aggregator = Aggregator(self.spec, self.spec.triplet_scorer(self.options))
 
     def download(self, *_args: Any, **_kwargs: Any) -> None:
         self.loaded = load(self.spec, self.options)
+        self.spec = self.loaded.spec
+        self._pack = pack_config(self.spec)
         self._pictures = {picture.key: picture for picture in self.loaded.pictures.values()}
         docs = [self.loaded.doc(claim) for claim in self.loaded.claims]
         if self.config.process_docs:
@@ -75,6 +76,8 @@ class ClaimTask(ConfigurableTask):
 
             docs = list(self.config.process_docs(Dataset.from_list(docs)))
         self.dataset = {self.spec.split: Docs(docs)}
+        self.MULTIMODAL = any(doc["images"] for doc in docs)
+        self._escape = Escaper([IMAGE] if self.MULTIMODAL else [])
 
     def test_docs(self) -> Docs:
         return self.dataset[self.spec.split]
@@ -83,7 +86,23 @@ class ClaimTask(ConfigurableTask):
         """Shots are chosen when requests are built, once their number is known."""
 
     def set_fewshot_seed(self, seed: int | None = None) -> None:
-        self.shot_seed = seed or 0
+        self._shot_seed = seed or 0
+
+    def set_config(self, key: str, value: Any, update: bool = False) -> None:
+        if key == "generation_kwargs":
+            self._overrides = self._overrides | dict(value) if update else {}
+        super().set_config(key, value, update)
+
+    def override_metric(self, metric_name: str) -> None:
+        """For `--predict_only`."""
+        super().override_metric(metric_name)
+        self.aggregator = Aggregator(replace(self.spec, metrics=()), None)
+
+    def aggregation(self) -> Mapping[str, Callable[..., Any]]:
+        return self.aggregator.functions()
+
+    def higher_is_better(self) -> dict[str, bool | None]:
+        return {metric: self.spec.higher_is_better(metric) for metric in self.spec.metrics}
 
     def doc_iterator(
         self,
@@ -101,33 +120,79 @@ class ClaimTask(ConfigurableTask):
                 f"Give distinct numbers from 0 to {len(docs) - 1}.",
             )
         # In the order given, which is the order that the harness logs them in.
-        self.selected = [docs[n] for n in samples] if samples else docs[: int(limit or 0) or None]
-        count = len(self.selected)
+        self._selected = [docs[n] for n in samples] if samples else docs[: int(limit or 0) or None]
+        count = len(self._selected)
         if count < world_size:
             raise ClaimTasksError(f"{self.spec.name}: {count} claims for {world_size} processes.")
         # A block for each rank. The harness deals claims in turn, which spreads each chart out.
         block = range(count * rank // world_size, count * (rank + 1) // world_size)
-        return ((index, self.selected[index]) for index in block)
+        return ((index, self._selected[index]) for index in block)
 
-    def build_all_requests(self, **kwargs: Any) -> None:
+    @contextmanager
+    def supervised_by(self, backend: Backend) -> Iterator[None]:
+        self._backend, self._escape = backend, backend.escaper
+        self.aggregator.records.clear()
+        try:
+            yield
+        finally:
+            self._backend = None
+
+    def build_all_requests(self, **call: Any) -> None:
+        if not (backend := self._backend):
+            raise ClaimTasksError(
+                f"{self.spec.name} refuses to run: the pack has not taken charge of this "
+                "evaluation, and the harness alone would drop images and vouch for nothing. Use "
+                "lm-eval 0.4.13 with the pack installed by pip, and call lm_eval.simple_evaluate "
+                "or lm_eval.evaluate. Under `python -S` or from PYTHONPATH, first call "
+                "lm_eval_claimtasks.harness.registration.install()."
+            )
         self.sampler = _FixedShots(self._shots())
-        self.used_chat = bool(kwargs.get("apply_chat_template"))
-        self.system_instruction = kwargs.get("system_instruction")
-        if self.backend:
-            images = self.setting.images * (1 + len(self.sampler))
-            self.backend.check_kind(self.spec.name, images, self.used_chat)
-            self._escape = self.backend.escaper
-        kwargs["system_instruction"] = self._escape(self.system_instruction)
+        own_images = max(len(doc["images"]) for doc in self.test_docs())
+        images = own_images + sum(len(shot["images"]) for shot in self.sampler)
+        backend.check_kind(self.spec.name, images, bool(call.get("apply_chat_template")))
+        self._decoding = backend.settle(self._read_decoding(backend.seed))
         # The request cache is keyed by task name alone, so it serves stale prompts and images.
-        super().build_all_requests(**kwargs | {"cache_requests": False})
-        if self.backend:
-            self.backend.check_lengths(self.instances)
+        system = self._escape(call.get("system_instruction"))
+        super().build_all_requests(**call | {"cache_requests": False, "system_instruction": system})
+        backend.check_lengths(self.instances)
+        self._requests = {id(request.doc): request for request in self.instances}
+        self.asked = self._asked(backend, call)
+
+    def _read_decoding(self, seed: int) -> Decoding:
+        given = self.config.generation_kwargs
+        declared = {k: v for k, v in given.items() if k not in self._overrides}
+        return Decoding.read(declared, self._overrides, seed)
+
+    def _asked(self, backend: Backend, call: Mapping[str, Any]) -> Asked:
+        config, docs, shots = self.config, self._selected, self.sampler
+        # The pack's version stands for its parser and metrics, whatever the user's YAML says.
+        versions = (
+            (self._pack or {}).get("metadata", {}).get("version"),
+            config.metadata.get("version"),
+        )
+        uses_encoder = any(metric.startswith("bertscore") for metric in self.spec.metrics)
+        return Asked(
+            task=self.spec.name,
+            version="/".join(dict.fromkeys(str(v) for v in versions if v is not None)),
+            model=backend.model(self.options.model_id),
+            data=provenance.data_of(self.loaded, docs, shots, bool(config.process_docs)),
+            prompts=provenance.prompts_of(config, self._pack, self._render, docs, shots, call),
+            decoding=replace(self._decoding, other=redacted(self._decoding.other)),
+            usual_limit=self._usual.get("max_gen_toks"),
+            repeats=config.repeats,
+            filters=config.filter_list and provenance.digest_of(config.filter_list),
+            scorers={"bertscore": self.options.bertscore_model} if uses_encoder else {},
+        )
+
+    def _render(self, doc: Doc, hook: Any) -> str:
+        return str(hook(doc) if callable(hook) else self.resolve_field(doc, hook))
 
     def _shots(self) -> list[Doc]:
         if not (count := self.config.num_fewshot):
             return []
-        shots = choose_shots(self.spec, self.options, self.loaded.split, count, self.shot_seed)
-        if self.config.dataset_name.endswith("_explain") and not self.setting.explained:
+        shots = choose_shots(self.spec, self.options, self.loaded.split, count, self._shot_seed)
+        declared = self.spec.benchmark.settings[self.spec.setting_name]
+        if declared.explained and not self.spec.setting.explained:
             raise ClaimTasksError("Explained shots need gold graphs: keep one triplet metric.")
         self._pictures |= {picture.key: picture for picture in shots.pictures.values()}
         return [shots.doc(claim) for claim in shots.claims]
@@ -144,29 +209,26 @@ class ClaimTask(ConfigurableTask):
     def doc_to_target(self, doc: Doc, doc_to_target: Any = None) -> Any:
         return super().doc_to_target(self._escaped(doc) if doc_to_target else doc, doc_to_target)
 
-    def unescaped_prompt(self) -> Callable[[Doc], str]:
-        """The prompt hook, without what depends on the backend."""
-        return partial(ConfigurableTask.doc_to_text, self)
-
     def _escaped(self, doc: Doc) -> Doc:
         return {**doc, **{field: self._escape(doc[field]) for field in _TEXT_FIELDS}}
 
     def doc_to_image(self, doc: Doc, doc_to_image: Any = None) -> Any:
-        return self._visuals([doc])["visual"]
+        return Visuals(self._pictures[key] for key in doc["images"])["visual"]
 
-    def _visuals(self, docs: Sequence[Doc]) -> Visuals:
-        return Visuals(self._pictures[key] for doc in docs for key in doc["images"])
+    def construct_requests(self, doc: Doc, ctx: Any, **kwargs: Any) -> Request:
+        pictures = [self._pictures[key] for each in [*self.sampler, doc] for key in each["images"]]
+        return Request.of(doc, ctx, self._decoding, tuple(pictures), kwargs["metadata"])
 
-    def construct_requests(self, doc: Doc, ctx: Any, **kwargs: Any) -> Any:
-        arguments: tuple[Any, ...] = ctx, deepcopy(self.config.generation_kwargs)
-        if self.MULTIMODAL:
-            arguments += (self._visuals([*self.sampler, doc]),)
-        return Instance("generate_until", doc, arguments, 0, kwargs.get("metadata", (None,) * 3))
+    def apply_filters(self) -> None:
+        for request in self.instances:  # The harness adds copies to even out its processes.
+            del request.resps[request.repeats :]
+        super().apply_filters()
 
-    def process_results(self, doc: Doc, results: Sequence[str]) -> dict[str, Any]:
-        if "bypass" in self._aggregation_list:  # --predict_only
-            return {"bypass": 0}
-        record = Record.from_replies(
-            claim_from_doc(doc), [Reply(str(results[0]))], self.setting.answers
-        )
+    def process_results(self, doc: Doc, results: Sequence[Any]) -> dict[str, Any]:
+        texts = [str(text) for text in collapse(results)]
+        request = self._requests.get(id(doc))
+        replies = request.replies if request and request.replies else [*map(Reply, texts)]
+        filtered = (texts or [""]) if self.config.filter_list else ()
+        answers = self.spec.setting.answers
+        record = Record.from_replies(claim_from_doc(doc), replies, answers, filtered)
         return self.aggregator.items(record)

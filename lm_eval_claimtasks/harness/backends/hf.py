@@ -4,17 +4,83 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 from unittest.mock import patch
 
 from lm_eval.models.utils import postprocess_generated_text
-from more_itertools import always_iterable
+from more_itertools import always_iterable, chunked
 
+from lm_eval_claimtasks.decoding import Decoding
+from lm_eval_claimtasks.errors import refuse
+from lm_eval_claimtasks.fingerprints import fingerprint
+from lm_eval_claimtasks.harness.backends.base import (
+    Backend,
+    Done,
+    of_one_kind,
+    think_end,
+    weights_in,
+)
+from lm_eval_claimtasks.harness.requests import Request
 from lm_eval_claimtasks.replies import LENGTH, STOP, Reply, Usage
 
 Row = tuple[int, list[int], int]
 """A prompt's length, the tokens written after it, and how many were allowed."""
+
+
+class HFBackend(Backend):
+    def _arguments(self) -> dict[str, Any]:
+        lm, config = self.lm, self.lm.config
+        return dict(self.given) | {
+            **{name: getattr(lm, name, None) for name in ("revision", "peft", "delta")},
+            "dtype": getattr(lm.model, "dtype", None),
+            "quantization": getattr(config, "quantization_config", None),
+        }
+
+    @cached_property
+    def _place(self) -> str:
+        lm = self.lm
+        if not isinstance(lm.pretrained, str) or not self.given:
+            # The caller made the model, and may have trained it since it was read.
+            return f"weights {fingerprint([*map(_checksum, lm.model.parameters())])}"
+        folder = str(Path(lm.pretrained, self.given.get("subfolder") or ""))
+        places = folder, lm.peft, lm.delta, self.given.get("tokenizer")
+        return weights_in(places, getattr(lm.config, "_commit_hash", None))
+
+    def image_limits(self) -> dict[str, Any]:
+        return {**super().image_limits(), **getattr(self.lm, "pixels", {})}
+
+    def _settle(self, decoding: Decoding) -> Decoding:
+        from transformers import GenerationConfig
+
+        known = vars(GenerationConfig())
+        refuse(
+            (name for name in decoding.other if name not in known),
+            "Generation settings that transformers does not have",
+            "Take them out. Arguments for the chat template go in --model_args.",
+        )
+        return super()._settle(decoding)
+
+    def _ask(self, requests: list[Request], done: Done) -> None:
+        lm = self.lm
+        size = lm._detect_batch_size() if lm.batch_size == "auto" else lm.batch_size
+        # A batch a call: stock saves no reply that a later run could find.
+        with patch.object(lm, "batch_size_per_gpu", size):
+            for kind in of_one_kind(requests):
+                if not kind[0].pictures:
+                    kind.sort(key=lambda request: -len(request.prompt))
+                for batch in chunked(kind, size):
+                    replies = stock_replies(lm, [r.seeded() for r in batch], lm.generate_until)
+                    for request, reply in zip(batch, replies, strict=True):
+                        done(request, reply)
+
+
+class CachedBackend(HFBackend):
+    def _ask(self, requests: list[Request], done: Done) -> None:
+        for index, reply in self.lm.replies([request.seeded() for request in requests]):
+            done(requests[index], reply)
 
 
 def stock_replies(
@@ -55,12 +121,6 @@ def stock_replies(
     ]
 
 
-def think_end(lm: Any) -> str | None:
-    """The backend's `think_end_token` as text."""
-    token = getattr(lm, "think_end_token", None)
-    return lm.tokenizer.decode([token]) if isinstance(token, int) else token
-
-
 def _rows(lm: Any, mask: Any, output: Any, max_length: int) -> Iterator[Row]:
     start = 1 if lm.backend == "seq2seq" else mask.shape[1]
     for prompt, tokens in zip(mask.sum(1).tolist(), output[:, start:].tolist(), strict=True):
@@ -74,8 +134,26 @@ def _reply(lm: Any, text: str, row: Row, until: list[str]) -> Reply:
     written = lm.tok_decode(tokens[:count], skip_special_tokens=False)
     stopped = count or len(tokens) < allowed or any(stop and stop in written for stop in until)
     reply = Reply(text, STOP if stopped else LENGTH, Usage(prompt, count or len(tokens)))
-    if not (end := think_end(lm)) or end not in written:
+    return with_reasoning(lm, reply, tokens[:count], until)
+
+
+def with_reasoning(lm: Any, reply: Reply, tokens: Sequence[int], until: list[str]) -> Reply:
+    """Split at `think_end_token`, which may be a special token that the text does not show."""
+    if not (end := think_end(lm)):
         return reply
-    reasoning, _, answer = written.rpartition(end)
+    reasoning, mark, answer = lm.tok_decode(tokens, skip_special_tokens=False).rpartition(end)
+    if not mark:
+        return reply
     answer = lm.tok_decode(lm.tokenizer.encode(answer, add_special_tokens=False)).lstrip()
     return replace(reply, text=postprocess_generated_text(answer, until, None), reasoning=reasoning)
+
+
+def _checksum(weight: Any) -> int:
+    """Of the bits, so that it is exact and the same on every device."""
+    import torch
+
+    if weight.is_meta:  # Offloaded to a disk.
+        return 0
+    local = weight.detach().to_local() if hasattr(weight, "to_local") else weight.detach()
+    kind = {1: torch.int8, 2: torch.int16}.get(local.element_size(), torch.int32)
+    return int(sum(part.sum() for part in local.flatten().view(kind).split(2**22)))

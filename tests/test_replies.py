@@ -1,0 +1,200 @@
+"""All that came back is kept and counted, and the cache never answers for another run."""
+
+import io
+import itertools
+import json
+import logging
+import os
+import subprocess
+import tarfile
+
+import pytest
+from chat_server import ChatServer, Raw, completion
+from support import (
+    ROOT,
+    about,
+    claimtasks,
+    command,
+    evaluate,
+    lm_eval_arguments,
+    own_task,
+    results_in,
+)
+
+TASK = "climateviz_ct"
+FORMAT_1 = "5acf8f1"
+
+
+def in_turn(*replies):
+    turns = itertools.cycle(replies)
+    return lambda _: next(turns)
+
+
+def warnings(caplog, run):
+    caplog.clear()
+    with caplog.at_level(logging.WARNING):
+        results = run()
+    return results, [r.message for r in caplog.records if r.name == "lm_eval.claimtasks"]
+
+
+def test_a_replys_facts_are_the_same_from_the_cache(server, generated, tmp_path, caplog):
+    whole = completion("support", usage=(100, 7), reasoning_content="It rises.")
+    cut_off = completion("So the answer is support. Wait, let", "length", usage=(100, 512))
+    server.answer = in_turn(*[whole] * 19, cut_off)
+
+    def run():
+        return evaluate(server, generated, TASK, limit=20, use_cache=str(tmp_path / "c"))
+
+    (first, said), (again, said_again) = warnings(caplog, run), warnings(caplog, run)
+    assert len(server.seen) == 20 and first["samples"] == again["samples"]
+    assert said == said_again and len(said) == 1 and f"{TASK} 1 of 20" in said[0]
+    assert again["results"][TASK]["cut_off_rate,none"] == 0.05
+    assert about(again, TASK)["usage"] == {"prompt_tokens": 2000, "completion_tokens": 645}
+    facts = [(s["finish_reason"], s["reasoning"], s["prediction"]) for s in again["samples"][TASK]]
+    assert facts == [("stop", "It rises.", "support")] * 19 + [("length", None, None)]
+
+
+def test_what_a_backend_does_not_say_is_null(server, generated):
+    server.answer = lambda _: completion("support", None)
+    results = evaluate(server, generated, TASK, limit=1)
+    (line,) = results["samples"][TASK]
+    assert (line["finish_reason"], line["usage"], line["reasoning"]) == (None, None, None)
+    assert results["results"][TASK]["cut_off_rate,none"] == "N/A"
+    assert about(results, TASK)["usage"] == {"prompt_tokens": None, "completion_tokens": None}
+
+
+def test_reasoning_is_no_answer_unless_the_whole_reply_was_filed_there(server, generated):
+    server.answer = in_turn(
+        completion(None, reasoning="It differs. <ans>Refuted</ans>"),
+        completion(None, reasoning="Perhaps the claim is supported."),
+        completion(None, "length", reasoning="<ans>Refuted</ans>"),
+        completion("Hm.</t> <ans>Supported</ans>"),
+        completion("<ans>Supported</ans>, or", "length"),
+    )
+    task, marked = "sciclaimeval_val", {"think_end_token": "</t>"}
+    lines = evaluate(server, generated, task, model_args=marked, limit=5)["samples"][task]
+    assert sorted((line["reasoning"], line["prediction"]) for line in lines) == [
+        ("<ans>Refuted</ans>", None),
+        ("<ans>Supported</ans>, or", None),
+        ("Hm.", "Supported"),
+        ("It differs. <ans>Refuted</ans>", "Refuted"),
+        ("Perhaps the claim is supported.", None),
+    ]
+
+
+def test_tokens_that_are_billed_in_the_total_alone_are_counted(server, generated):
+    usage = {"prompt_tokens": 10, "completion_tokens": 1, "total_tokens": 61}
+    server.answer = lambda _: Raw(completion("support").body | {"usage": usage})
+    assert about(evaluate(server, generated, TASK, limit=1), TASK)["usage"] == {
+        "prompt_tokens": 10,
+        "completion_tokens": 51,
+    }
+
+
+def test_two_servers_share_no_reply_unless_the_user_says_they_are_one(
+    server, generated, tmp_path, caplog
+):
+    def run(where, **options):
+        return evaluate(where, generated, TASK, options, limit=4, use_cache=str(tmp_path / "c"))
+
+    run(server)
+    with ChatServer(lambda _: "refute") as other, ChatServer() as moved:
+        results, (said,) = warnings(caplog, lambda: run(other))
+        assert {line["prediction"] for line in results["samples"][TASK]} == {"refute"}
+        assert "claimtasks_model_id" in said and server.url in said
+        offered = json.loads(said.rpartition("--metadata")[2].strip(" '"))
+        run(moved, model_id=offered["claimtasks_model_id"])
+        assert moved.seen == []
+        run(other, model_id="mine")
+        run(moved, model_id="mine")
+        assert (len(other.seen), moved.seen) == (8, [])
+
+
+def test_a_sampled_run_resumes_with_its_seed_and_asks_again_with_another(
+    server, generated, tmp_path
+):
+    def seeds(gen_kwargs="", **more):
+        server.seen.clear()
+        more |= {"gen_kwargs": f"temperature=0.7,{gen_kwargs}", "use_cache": str(tmp_path / "c")}
+        evaluate(server, generated, TASK, limit=1, **more)
+        return [seen.settings["seed"] for seen in server.seen]
+
+    assert (seeds(), seeds(), seeds("do_sample=True")) == ([1234], [], [])
+    assert (seeds("seed=1"), seeds(model_args={"seed": 2})) == ([1], [2])
+    assert (seeds(random_seed=3, torch_random_seed=3), seeds("seed=3")) == ([3], [])
+
+
+def test_each_repeat_is_its_own_draw_and_the_labels_vote(server, generated, tmp_path):
+    votes = ["NEI", "refute", "?", "**Refute.**", "?", "support", "refute", "?", "?", "?"]
+    server.answer = in_turn(*(completion(vote, usage=(10, 1)) for vote in votes))
+    task = own_task(tmp_path, "repeats: 5")
+    more = {"gen_kwargs": "temperature=1", "limit": 2, "use_cache": str(tmp_path / "c")}
+    first, again = (evaluate(server, generated, task, **more) for _ in range(2))
+    assert len(server.seen) == 10 and len({s.settings["seed"] for s in server.seen}) == 5
+    assert first["samples"] == again["samples"]
+    won, tied = first["samples"][TASK]
+    assert (won["prediction"], won["filtered_resps"], tied["prediction"]) == (
+        *("refute", ["refute"]),
+        None,
+    )
+    assert [draw["text"] for draw in won["draws"]] == votes[:5]
+    assert about(first, TASK)["usage"]["prompt_tokens"] == 100
+    assert "vote of 5" in about(first, TASK)["choices"]
+
+
+def test_each_filter_has_its_own_scores_and_none_revives_a_cut_off_reply(
+    server, generated, tmp_path
+):
+    pattern = "{name: %s, filter: [{function: regex, regex_pattern: '%s=(\\w+)'}]}"
+    task = own_task(tmp_path, f"filter_list: [{pattern % ('a', 'a')}, {pattern % ('b', 'b')}]")
+    server.answer = lambda _: "a=support b=nothing"
+    results = evaluate(server, generated, task, limit=2)
+    row = results["results"][TASK]
+    assert (row["parse_rate,a"], row["parse_rate,b"]) == (1, 0)
+    lines = [(s["filter"], s["prediction"], s["parse_rate"]) for s in results["samples"][TASK]]
+    assert lines == [("a", "support", 1)] * 2 + [("b", None, 0)] * 2
+    server.answer = lambda _: completion("So the answer is SUPPORT. Wait", "length")
+    task = own_task(tmp_path, "filter_list: [{name: low, filter: [{function: lowercase}]}]")
+    assert evaluate(server, generated, task, limit=1)["results"][TASK]["parse_rate,low"] == 0
+
+
+def test_weights_and_biases_can_log_the_samples(server, generated):
+    from lm_eval.loggers import WandbLogger
+
+    results = evaluate(server, generated, "sciclaimeval_val", limit=2)
+    lines, config = results["samples"]["sciclaimeval_val"], results["configs"]["sciclaimeval_val"]
+    table = WandbLogger._generate_dataset(None, lines, config)
+    assert list(table["acc"]) == [line["acc"] for line in lines]
+
+
+@pytest.mark.slow
+def test_what_format_1_stored_opens_whole_and_its_cache_resumes(server, tmp_path):
+    """The release that wrote format 1 is taken from the history, and writes each of them anew."""
+    archive = subprocess.run(["git", "archive", FORMAT_1], cwd=ROOT, capture_output=True)
+    if archive.returncode and not os.environ.get("CI"):
+        pytest.skip(f"The history does not reach {FORMAT_1}")
+    tarfile.open(fileobj=io.BytesIO(archive.stdout)).extractall(tmp_path / "old", filter="data")
+    old = {"env": {"PYTHONPATH": str(tmp_path / "old")}, "cwd": tmp_path}
+    data, tasks = tmp_path / "data", "climateviz_ctt,sciclaimeval_test"
+    claimtasks("generate", data, "--charts", 2, **old)
+    cache = "--use_cache", tmp_path / "c", "--log_samples", "--output_path", tmp_path / "run"
+    server.answer = in_turn("support", "<ans>Refuted</ans>", "NEI")
+    command(*lm_eval_arguments(server, data, tasks), *cache, **old)
+    before, asked = results_in(tmp_path / "run"), len(server.seen)
+    assert about(before, "climateviz_ctt")["format"] == 1
+
+    def run(where, **more):
+        return evaluate(where, data, tasks, use_cache=str(tmp_path / "c"), **more)
+
+    run(server, gen_kwargs="temperature=0.7", limit=1)
+    assert len(server.seen) == asked + 2
+    for after in (run(server), run(server)):
+        assert len(server.seen) == asked + 2
+        for task in tasks.split(","):
+            (file,) = (tmp_path / "run").rglob(f"samples_{task}_*")
+            then = [json.loads(line)["resps"] for line in file.read_text().splitlines()]
+            assert [line["resps"] for line in after["samples"][task]] == then
+    with ChatServer() as other:
+        run(other)
+        assert len(other.seen) == asked
+    assert "climateviz_ctt" in claimtasks("leaderboard", tmp_path / "run").stdout
