@@ -1,22 +1,20 @@
 """The figures of one section of the report: runs that are on the same claims."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import islice
 
-from lm_eval_claimtasks.analysis.audit import BlindClassifier
+from lm_eval_claimtasks.analysis.audit import Blind, blind
 from lm_eval_claimtasks.analysis.compare import Comparison
+from lm_eval_claimtasks.analysis.facets import facets_of
 from lm_eval_claimtasks.analysis.runs import Run, short_names
-from lm_eval_claimtasks.benchmarks.climateviz.library import Library
 from lm_eval_claimtasks.claims import Figure
 from lm_eval_claimtasks.errors import ClaimTasksError
 from lm_eval_claimtasks.options import Options
 from lm_eval_claimtasks.scoring.bootstrap import Difference, Estimate, estimate, paired_differences
-from lm_eval_claimtasks.scoring.metrics import Tally
-from lm_eval_claimtasks.scoring.records import Record
 
-NO_ANSWER = "no answer"
-Facets = dict[str, Sequence[str]]
+_MOST_SLICES = 20  # A user's own column can have as many values as there are claims.
 
 
 @dataclass(frozen=True)
@@ -24,81 +22,59 @@ class Slice:
     name: str
     claims: int
     accuracies: list[Estimate]
-    last_minus_first: Difference | None
+    gaps: list[Difference]
+    """Each later run minus the first."""
 
 
 class Summary:
     def __init__(self, runs: Sequence[Run], options: Options) -> None:
-        first = runs[0]
+        # A submission may lack the claims' text, their facets and their data folder.
+        self._fullest = min(runs, key=lambda run: run.submission)
         self.runs = runs
-        self.options = first.options(options)
-        self.labels = first.spec.setting.labels
-        self.title = ", ".join(dict.fromkeys(run.spec.name for run in runs))
+        self.options = options
+        self.spec = self._fullest.spec
+        self.claims = [record.claim for record in self._fullest.records]
+        self.labels = list(dict.fromkeys(each for run in runs for each in run.spec.setting.labels))
+        self.tasks = list(dict.fromkeys(run.spec.name for run in runs))
         self.names = short_names(runs)
-        self.claims = [record.claim for record in first.records]
-        self.facets: dict[str, Facets] = {claim.id: dict(claim.facets) for claim in self.claims}
-        self.remarks = list(dict.fromkeys("; ".join(run.notes) for run in runs if run.notes))
+        self.marks = [mark for mark in runs[0].marks if all(mark in run.marks for run in runs)]
         self.scores = [estimate(run.tally, run.metrics) for run in runs]
         self.metrics = list(dict.fromkeys(metric for run in runs for metric in run.metrics))
-        self.comparisons = [Comparison.of(first, other) for other in runs[1:]]
-        self.figures = [*self._chance(), *self._blind(), *self._published()]
-
-    def _chance(self) -> list[Figure]:
+        self.comparisons = [
+            Comparison.of(runs[0], run, [self.names[0], name])
+            for run, name in zip(runs[1:], self.names[1:], strict=True)
+        ]
+        self.facets, self.lacks = facets_of(self._fullest, options)
+        guesses = self._blind()
+        for record in guesses.records:
+            outcomes = self.facets.setdefault("blind classifier", defaultdict(set))
+            outcomes["gets it right" if record.correct else "misses it"].add(record.claim.id)
         share = 1 / len(self.labels)
-        return [Figure("Chance", "acc", share), Figure("Chance", "pair_acc", share**2)]
+        self.chance = [Figure("Chance", "acc", share), Figure("Chance", "pair_acc", share**2)]
+        self.figures = [*self.chance, *guesses.figures, *self._published()]
 
-    def _published(self) -> Sequence[Figure]:
-        first = self.runs[0]
-        if any(note.startswith("generated") for note in first.notes):
-            return ()
-        return first.spec.benchmark.published(first.spec.setting, first.spec.split)
-
-    def _blind(self) -> list[Figure]:
-        spec = self.runs[0].spec
-        if "chart type" not in self.claims[0].facets:
-            return [Figure("Blind: a pair's halves have the same text", "pair_acc", 0.0)]
-        source = spec.benchmark.shot_splits[spec.split]
-        try:
-            library = Library(self.options.data_folder)
-            known = {row.claim.id for row in library.rows(spec.split)}
-            if not known.issuperset(self.facets):
-                raise ClaimTasksError(f"{library.store.root} does not hold this run's claims.")
-            training = [row.claim for row in library.rows(source)]
-            blind = BlindClassifier(training).predict(self.claims)
-            for record in blind:
-                outcome = "gets it right" if record.correct else "misses it"
-                self.facets[record.claim.id]["blind classifier"] = [outcome]
-            types = library.reasoning_types()
-        except ClaimTasksError as error:
-            self.remarks.append(f"No blind classifier or reasoning types: {error}")
+    def _published(self) -> list[Figure]:
+        if not all(run.release for run in self.runs):
             return []
-        if not types:
-            self.remarks.append("No reasoning types: annotated_reasoning.csv could not be had.")
-        for name in self.facets.keys() & types.keys():
-            self.facets[name]["reasoning type"] = types[name]
-        title = f"Blind classifier, trained on {len(training):,} {source} claims"
-        found = estimate(Tally(blind, self.labels), ["acc", "macro_f1"])
-        return [Figure(title, metric, each.value or 0.0) for metric, each in found.items()]
+        return list(dict.fromkeys(f for run in self.runs for f in run.spec.figures(run.release)))
 
-    def confusion(self, run: Run) -> Mapping[tuple[str | None, str], int]:
-        return Counter((r.claim.label, r.prediction or NO_ANSWER) for r in run.records)
+    def _blind(self) -> Blind:
+        try:
+            if all(claim.text and claim.label for claim in self.claims):
+                return blind(self.spec, self._fullest.options(self.options), self.claims)
+        except ClaimTasksError as error:
+            self.lacks.append(f"No blind classifier: {error}")
+        return Blind(())
 
-    def slices(self) -> dict[str, list[Slice]]:
-        members: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
-        for name, facets in self.facets.items():
-            for facet, values in facets.items():
-                for value in values:
-                    members[facet][value].append(name)
-        by_id = [{record.claim.id: record for record in run.records} for run in self.runs]
-        return {
-            facet: [
-                self._slice(value, [[records[name] for name in names] for records in by_id])
-                for value, names in sorted(values.items(), key=lambda item: -len(item[1]))
-            ]
-            for facet, values in members.items()
-        }
+    def confusion(self, run: Run) -> Mapping[tuple[str | None, str | None], int]:
+        return Counter((record.claim.label, record.prediction) for record in run.records)
 
-    def _slice(self, name: str, records: list[list[Record]]) -> Slice:
-        tallies = [Tally(each, self.labels) for each in records]
-        gap = paired_differences(tallies[0], tallies[-1], ["acc"])["acc"] if tallies[1:] else None
-        return Slice(name, len(records[0]), [estimate(t, ["acc"])["acc"] for t in tallies], gap)
+    def slices(self, facet: str) -> list[Slice]:
+        """The largest of them."""
+        return [self._slice(*each) for each in islice(self.facets[facet].items(), _MOST_SLICES)]
+
+    def _slice(self, name: str, ids: Container[str]) -> Slice:
+        first, *later = tallies = [run.within(ids) for run in self.runs]
+        accuracies = [estimate(tally, ["acc"])["acc"] for tally in tallies]
+        gaps = [paired_differences(first, tally, ["acc"])["acc"] for tally in later]
+        return Slice(name, len(first.records), accuracies, gaps)
