@@ -12,6 +12,7 @@ import numpy as np
 from sklearn.metrics import accuracy_score, f1_score
 
 from lm_eval_claimtasks.benchmarks.climateviz.rows import read_rows
+from lm_eval_claimtasks.claims import OwnMetrics
 from lm_eval_claimtasks.scoring.bootstrap import RESAMPLES, estimate
 from lm_eval_claimtasks.scoring.metrics import Tally
 from lm_eval_claimtasks.scoring.records import Record
@@ -38,7 +39,10 @@ def main(test_csv: str) -> None:
     claims = [row.claim for row in read_rows(Path(test_csv))]
     records = [Record(c, c.label if rng.random() < 0.6 else rng.choice(LABELS)) for c in claims]
     start = time.perf_counter()
-    ours = [each.stderr for each in estimate(Tally(records, LABELS), ["acc", "macro_f1"]).values()]
+    ours = [
+        each.stderr
+        for each in estimate(Tally(records, LABELS, OwnMetrics()), ["acc", "macro_f1"]).values()
+    ]
     middle = time.perf_counter()
     theirs = with_scikit_learn(records)
     end = time.perf_counter()

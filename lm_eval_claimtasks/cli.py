@@ -1,6 +1,7 @@
 """The `claimtasks` command. Each subcommand imports what it needs, so that `--help` is instant."""
 
 import json
+import math
 import sys
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -52,6 +53,12 @@ def _options(data: Path | None, metadata: str = "{}") -> "Options":
     if not isinstance(given := parse_json(metadata, "--metadata"), dict):
         raise ClaimTasksError("--metadata must be a JSON object.")
     return Options.from_metadata(given | ({"claimtasks_data": data} if data else {}))
+
+
+def _price(given: str) -> float:
+    if not 0 <= (price := float(given)) < math.inf:
+        raise typer.BadParameter("give a number of 0 or more")
+    return price
 
 
 def _names(given: list[str] | None) -> list[str]:
@@ -242,8 +249,8 @@ def leaderboard(
 @app.command()
 def cost(
     run: LoggedRun,
-    input_price: Annotated[float, Option(min=0, help="For a million prompt tokens.")],
-    output_price: Annotated[float, Option(min=0, help="For a million completion tokens.")],
+    input_price: Annotated[float, Option(parser=_price, help="For a million prompt tokens.")],
+    output_price: Annotated[float, Option(parser=_price, help="For a million completion tokens.")],
     task: OnlyTasks = None,
     as_json: AsJson = False,
 ) -> None:

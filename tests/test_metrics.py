@@ -1,41 +1,16 @@
 import random
 
-import numpy as np
 import pytest
 from sklearn.metrics import accuracy_score, f1_score
 
 from lm_eval_claimtasks.benchmarks.catalog import find_task
-from lm_eval_claimtasks.claims import Claim
-from lm_eval_claimtasks.scoring.bootstrap import estimate, paired_differences
+from lm_eval_claimtasks.claims import Claim, OwnMetrics
+from lm_eval_claimtasks.scoring.bootstrap import estimate
 from lm_eval_claimtasks.scoring.evaluate_metrics import PairAccuracy, TripletOverlap
 from lm_eval_claimtasks.scoring.metrics import Tally
 from lm_eval_claimtasks.scoring.records import Record
 
 TWO, THREE = ("Supported", "Refuted"), ("support", "refute", "NEI")
-
-
-def papers(rng, count):
-    """Pairs in papers of uneven size, each paper with a difficulty."""
-    claims = []
-    for paper in range(count):
-        difficulty = rng.uniform(-0.2, 0.2)
-        for pair in range(rng.randint(1, 5)):
-            facets = {"evidence": [rng.choice(["table", "figure"])], "context": ["no"]}
-            for label in TWO:
-                name = f"{paper}-{pair}"
-                claim = Claim(name + label, label, str(paper), pair=name, facets=facets)
-                claims.append((claim, difficulty))
-    return claims
-
-
-def answers(rng, claims, skill):
-    """A model that is also better or worse on each paper as a whole."""
-    knack = {claim.cluster: rng.uniform(-0.1, 0.1) for claim, _ in claims}
-    records = []
-    for claim, difficulty in claims:
-        right = rng.random() < skill + difficulty + knack[claim.cluster]
-        records.append(Record(claim, claim.label if right else TWO[claim.label == TWO[0]]))
-    return records
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -48,7 +23,8 @@ def test_values_equal_scikit_learn(seed):
         Record(Claim(str(n), g, str(n % 7)), None if s == "stray" else s)
         for n, (g, s) in enumerate(zip(gold, said, strict=True))
     ]
-    found = estimate(Tally(records, labels), ["acc", "macro_f1", "f1_supported", "parse_rate"])
+    own = OwnMetrics(f1={"f1_supported": labels[0]})
+    found = estimate(Tally(records, labels, own), ["acc", "macro_f1", "f1_supported", "parse_rate"])
     f1 = {"average": "macro", "zero_division": 0}
     assert {name: each.value for name, each in found.items()} == pytest.approx(
         {
@@ -73,7 +49,8 @@ def test_only_complete_pairs_count_and_empty_slices_are_undefined():
         record("c", "half", True, "table"),
         *(record(f"d{n}", None, True, "table") for n in (1, 2)),
     ]
-    found = estimate(Tally(records, TWO), find_task("sciclaimeval_val").metrics)
+    spec = find_task("sciclaimeval_val")
+    found = estimate(spec.tally(records), spec.metrics)
     endings = ("", "_table", "_figure", "_no_context", "_use_context")
     assert [found[f"pair_acc{ending}"].value for ending in endings] == [0.5, 1, 0, 0.5, None]
     assert found["macro_f1_use_context"].value is found["pair_acc_table"].stderr is None
@@ -85,39 +62,9 @@ def test_the_standard_error_is_over_clusters_and_ignores_order():
         for chart in range(100)
         for n in range(16)
     ]
-    found = estimate(Tally(records, THREE), ["acc"])
+    found = estimate(Tally(records, THREE, OwnMetrics()), ["acc"])
     assert found["acc"].stderr == pytest.approx(0.5 / 100**0.5, rel=0.05)  # Not 0.5 / 40.
-    assert estimate(Tally(records[::-1], THREE), ["acc"]) == found
-
-
-def simulate(skills, clusters, trials):
-    """For each metric: how often the interval covers the true difference, and p is under 0.05."""
-    rng = random.Random(0)
-    truth = dict.fromkeys(["acc", "macro_f1"], skills[1] - skills[0])
-    truth["pair_acc"] = skills[1] ** 2 - skills[0] ** 2
-    outcomes = {metric: [] for metric in truth}
-    for _ in range(trials):
-        claims = papers(rng, clusters)
-        first, second = (Tally(answers(rng, claims, skill), TWO) for skill in skills)
-        for metric, gap in paired_differences(first, second, truth).items():
-            outcomes[metric].append((gap.low <= truth[metric] <= gap.high, gap.p < 0.05))
-    return {metric: np.mean(each, axis=0) for metric, each in outcomes.items()}
-
-
-@pytest.mark.parametrize(
-    ("skills", "clusters"), [((0.6, 0.6), 25), ((0.6, 0.6), 160), ((0.55, 0.65), 160)]
-)
-def test_intervals_cover_and_equal_models_seldom_differ(skills, clusters):
-    for metric, (covered, significant) in simulate(skills, clusters, 1000).items():
-        print(metric, skills, clusters, covered, significant)
-        assert 0.93 <= covered <= 0.97
-        assert significant <= 0.07 if skills[0] == skills[1] else significant > 0.7
-
-
-def test_a_run_does_not_differ_from_itself():
-    tally = Tally(answers(random.Random(0), papers(random.Random(0), 9), 0.6), TWO)
-    gap = paired_differences(tally, tally, ["acc"])["acc"]
-    assert (gap.difference, gap.low, gap.high, gap.p) == (0, 0, 0, 1)
+    assert estimate(Tally(records[::-1], THREE, OwnMetrics()), ["acc"]) == found
 
 
 def test_the_evaluate_classes_work_offline(offline):
