@@ -223,14 +223,14 @@ def leaderboard(
     include_path: IncludePath = None,
 ) -> None:
     """Rank runs beside the published ones, and make a paper's tables."""
-    from lm_eval_claimtasks.analysis.layouts import Wide, board_table, boards_csv
+    from lm_eval_claimtasks.analysis.layouts import Wide, board_table, boards_csv, boards_remarks
     from lm_eval_claimtasks.analysis.leaderboard import leaderboards
 
     options = _options(data, metadata)
     found = _read_runs(runs, options, task, filter_name, include_path)
     boards = leaderboards(found, options, _names(metric), published, by or ())
     form = "json" if as_json else form
-    remarks = list(dict.fromkeys(remark for board in boards for remark in board.remarks))
+    remarks = boards_remarks(boards)
     if form == "json":
         _print_json(Wide(boards).as_json() if wide else [asdict(b) for b in boards], remarks)
     elif form == "csv":

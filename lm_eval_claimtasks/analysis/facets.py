@@ -67,7 +67,7 @@ def choose_slices(
         for key, name in wanted.items():
             matching = [name] if name in facets else [f for f in facets if _key(f) == key]
             slices += [part for f in matching for part in _slices(run, f, facets[f])]
-            remarks += [] if matching else [f"{run.spec.name} has no facet {name}."]
+            remarks += [] if matching else [f"This task has no facet {name}."]
         chosen.append((slices, remarks))
     if unknown := [name for key, name in wanted.items() if key not in map(_key, known)]:
         listed = (

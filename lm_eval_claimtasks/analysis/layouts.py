@@ -67,6 +67,10 @@ def boards_csv(boards: Sequence[Board]) -> str:
     return to_csv([header, *rows])
 
 
+def boards_remarks(boards: Sequence[Board]) -> list[str]:
+    return list(dict.fromkeys(f"{b.task}: {remark}" for b in boards for remark in b.remarks))
+
+
 @dataclass
 class _WideRow:
     run: str
@@ -119,8 +123,8 @@ class Wide:
             for name, heading in self._columns.items()
         ]
         title = ", ".join(f"{label} ({'; '.join(about)})" for label, about in self._about().items())
-        remarks = dict.fromkeys([_INTERVALS, *(r for b in self._boards for r in b.remarks)])
-        return _table(title, columns, ["; ".join(row.notes) for row in self._rows], [*remarks])
+        remarks = [_INTERVALS, *boards_remarks(self._boards)]
+        return _table(title, columns, ["; ".join(row.notes) for row in self._rows], remarks)
 
     def csv(self) -> str:
         parts = ("value", "low", "high", "metric", "claims", "pairs")

@@ -91,7 +91,7 @@ def leaderboards(
         first = members[0]
         shown = [m for m in dict.fromkeys(metrics) if any(m in run.metrics for run in members)]
         if metrics and not shown:
-            remarks.append(f"{first.spec.name} has no {', '.join(metrics)}.")
+            remarks.append(f"This task has no {', '.join(metrics)}.")
         shown = shown or [first.spec.primary_metric]
         digest = first.board[:8] if alike[_kind(first)] > 1 else None
         if digest:

@@ -124,5 +124,12 @@ def short_names(runs: Sequence[Run]) -> list[str]:
 
 
 def remarks_on(runs: Sequence[Run]) -> list[str]:
-    named = (f"{run.name} on {run.spec.name}: {text}" for run in runs for text in run.remarks)
-    return list(dict.fromkeys(named))
+    """Each once, after the names of the runs that it is about unless that is all of them."""
+    about: dict[str, list[str]] = {}
+    for run, name in zip(runs, short_names(runs), strict=True):
+        for remark in run.remarks:
+            about.setdefault(remark, []).append(name)
+    return [
+        remark if len(names) == len(runs) > 1 else f"{' and '.join(names)}: {remark}"
+        for remark, names in about.items()
+    ]

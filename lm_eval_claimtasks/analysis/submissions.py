@@ -32,7 +32,7 @@ def read_submission(
             claims = [record.claim for record in run.records]
             break
     unanswered = [f"{len(matched.missing):,} claims left out"] if matched.missing else []
-    guessed = [] if named else ["The file names no task. If this is the wrong one, give --task."]
+    guessed = [] if named else [f"The file names no task. It was read as {spec.name}; see --task."]
     return Run(
         model=path.stem,
         spec=spec,

@@ -31,7 +31,11 @@ _LATEX = str.maketrans(
         "`": r"\textasciigrave{}",
     }
 )
-_LATEX_SCORES_ABREAST = 4
+_LATEX_SCORES_ABREAST = 6
+_LATEX_FIT = (
+    r"\ifdefined\resizebox\def\fit{\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}}"
+    r"\else\def\fit{}\fi"
+)
 _UNWRAPPED_WIDTH = 1000
 
 
@@ -90,7 +94,7 @@ class Table:
         return "\n\n".join([f"### {_markdown(self.title)}", grid, *map(_markdown, self.remarks)])
 
     def latex(self) -> str:
-        """It needs booktabs alone. Scores that would run off the page go in a further block."""
+        """It needs booktabs alone, and shrinks to the page if graphicx is loaded too."""
         columns = range(len(self.header))
         scores = [n for n in columns if isinstance(self.rows[0][n], Measured)]
         caption = f"{self.title}. Scores in percent, with 95% intervals; the best in bold."
@@ -98,7 +102,12 @@ class Table:
             self._tabular([n for n in columns if n in some or n not in scores], scores)
             for some in chunked(scores, _LATEX_SCORES_ABREAST)
         ]
-        start = [r"\begin{table}", r"\centering\small", rf"\caption{{{_latex(caption)}}}"]
+        start = [
+            r"\begin{table}",
+            r"\centering\small",
+            _LATEX_FIT,
+            rf"\caption{{{_latex(caption)}}}",
+        ]
         return "\n".join([*start, "\n\\par\\medskip\n".join(blocks), r"\end{table}"])
 
     def _tabular(self, columns: Sequence[int], scores: Sequence[int]) -> str:
@@ -106,8 +115,8 @@ class Table:
             return [" & ".join(_latex(row[n]) for n in columns) + r" \\" for row in rows if row]
 
         start = rf"\begin{{tabular}}{{{''.join('r' if n in scores else 'l' for n in columns)}}}"
-        top = [start, r"\toprule", *lines(self.header, self.subheader), r"\midrule"]
-        return "\n".join([*top, *lines(*self.rows), r"\bottomrule", r"\end{tabular}"])
+        top = [r"\fit{" + start, r"\toprule", *lines(self.header, self.subheader), r"\midrule"]
+        return "\n".join([*top, *lines(*self.rows), r"\bottomrule", r"\end{tabular}}"])
 
 
 def _printable(cell: Cell) -> str:
@@ -123,4 +132,5 @@ def _latex(cell: Cell) -> str:
         return cell.latex()
     # pdfLaTeX stops at full-width punctuation and loose accents, which published names have.
     plain = unicodedata.normalize("NFKC", _printable(cell))
-    return "".join(c for c in plain if not unicodedata.combining(c)).translate(_LATEX)
+    escaped = "".join(c for c in plain if not unicodedata.combining(c)).translate(_LATEX)
+    return re.sub("-(?=-)", "-{}", escaped)
