@@ -30,6 +30,8 @@ def _own_surroundings(tmp_path_factory):
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
         patch.setenv("CLAIMTASKS_GITHUB_MIRROR", mirror.url)
         patch.setenv("CLAIMTASKS_DATA", str(tmp_path_factory.mktemp("no_data")))
+        # The harness runs `pip list` for every result, which is most of a small run's time.
+        patch.setattr("lm_eval.evaluator.add_env_info", lambda _results: None)
         yield
 
 
