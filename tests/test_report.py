@@ -140,6 +140,16 @@ def test_text_stays_text(three):
     assert three.execute_script("return [...document.images].every((i) => i.naturalWidth > 100)")
 
 
+def test_reasoning_and_cut_off_replies_are_shown_as_such(three):
+    for summary in three.all(f"{CHARTS} article:first-child summary"):
+        if summary.text == "Reasoning":
+            summary.click()
+    sure, _, cut = three.texts(f"{CHARTS} article:first-child .answer")
+    assert re.search(r"Reasoning\s+<think>Read the axis.</think>\s+(support|refute|NEI)\n", sure)
+    assert "cut off" not in sure and "no answer cut off at the token limit" in cut
+    assert re.search(r"Reasoning\s+First the legend.\s+The second", cut)
+
+
 def test_a_pair_stands_side_by_side_with_its_edit_marked(three, root):
     left, right = three.all(f"{PAIRS} .half img")[:2]
     assert left.rect["y"] == right.rect["y"] and left.rect["x"] < right.rect["x"]
@@ -158,8 +168,8 @@ def test_partners_are_marked_and_the_count_is_the_csv(three, root):
     status = three.texts(f"{PAIRS} .status")[0]
     assert re.match(rf"{len(refuted)} of \d+ claims match. {partners} marked as partners", status)
     rows = three.download(PAIRS, "sciclaimeval_val.csv")
-    assert [(row["id"], row["pair"], row["edit"]) for row in rows] == [
-        (doc["id"], doc["pair"], *doc["facets"]["edit"]) for doc in refuted
+    assert [(row["id"], row["pair"], row["edit"], row["Cut cut off"]) for row in rows] == [
+        (doc["id"], doc["pair"] or "", *doc["facets"]["edit"], "1") for doc in refuted
     ]
 
 
