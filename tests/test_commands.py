@@ -7,13 +7,16 @@ import sys
 import time
 
 import pytest
-import tiny_deplot
 from chat_server import completion
-from support import BIN, FAST_TRIPLETS, claimtasks, evaluate, loaded, read_csv
+from support import BIN, FAST_TRIPLETS, evaluate, loaded, read_csv
+
+from lm_eval_claimtasks import cli
+from lm_eval_claimtasks.benchmarks import catalog
 
 TABLES = "climateviz/tables.csv"
 
 
+@pytest.mark.slow
 def test_help_imports_neither_torch_nor_the_harness():
     shown = subprocess.run(
         [sys.executable, "-X", "importtime", BIN / "claimtasks", "--help"],
@@ -25,13 +28,31 @@ def test_help_imports_neither_torch_nor_the_harness():
     assert imported.isdisjoint({"torch", "lm_eval", "numpy"})
 
 
-def test_generate_then_check(tmp_path):
+@pytest.fixture
+def claimtasks(monkeypatch, capsys):
+    """The command in this process. Returns all that it said."""
+
+    def run(*arguments, status=0):
+        monkeypatch.setattr(sys, "argv", ["claimtasks", *map(str, arguments)])
+        with pytest.raises(SystemExit) as ended:
+            cli.main()
+        code = ended.value.code
+        assert (1 if isinstance(code, str) else code) == status
+        return capsys.readouterr().out + (code if isinstance(code, str) else "")
+
+    return run
+
+
+@pytest.mark.slow
+def test_generate_then_check(claimtasks, tmp_path):
     claimtasks("generate", tmp_path, "--charts", 3, "--seed", 4)
     options = json.dumps({"claimtasks_skip_metrics": FAST_TRIPLETS["skip_metrics"]})
-    said = claimtasks("check", "--data", tmp_path, "--metadata", options).stdout
-    assert said.count("ready ") == 28
+    said = claimtasks("check", "--data", tmp_path, "--metadata", options)
+    for name, spec in catalog.tasks().items():
+        generated = spec.benchmark_name in ("climateviz", "sciclaimeval", "claimsynth")
+        assert (f"ready       {name}:" if generated else f"cannot run  {name}\n") in said
     (tmp_path / TABLES).unlink()
-    said = claimtasks("check", "climateviz", "--data", tmp_path, status=1).stdout
+    said = claimtasks("check", "climateviz", "--data", tmp_path, status=1)
     assert "ready       climateviz_ct:" in said and "claimtasks tables" in said
 
 
@@ -44,14 +65,23 @@ def test_generate_then_check(tmp_path):
         (["generate", "x", "--charts", 10**9], "from 1 to"),
         (["score", "climateviz_ct", "none.csv"], "none.csv: No such file"),
         (["tables"], "ClimateViz_test.csv is missing"),
-        (["audit", "--data", __file__], "is a file"),
+        (["audit", "climateviz", "--data", __file__], "is a file"),
+        (["audit", "own_claims"], "claimtasks_claims"),
+        (["check", "mine"], "needs --include_path"),
+        (["check", "--include_path", "nowhere"], "no YAML of a claim task"),
     ],
 )
-def test_a_mistake_gets_a_message_and_no_traceback(tmp_path, arguments, message):
-    assert message in claimtasks(*arguments, status=1, cwd=tmp_path).stderr
+def test_a_mistake_gets_a_message_and_no_traceback(
+    claimtasks, tmp_path, monkeypatch, arguments, message
+):
+    monkeypatch.chdir(tmp_path)
+    assert message in claimtasks(*arguments, status=1)
 
 
-def test_tables_resumes_after_a_kill_and_keeps_what_the_user_wrote(data, tmp_path):
+@pytest.mark.slow
+def test_tables_resumes_after_a_kill_and_keeps_what_the_user_wrote(claimtasks, data, tmp_path):
+    import tiny_deplot
+
     chart = read_csv(data / TABLES)[0]["classification_id"]
     mine = f"My tables\nNote;Classification ID;Table\nkeep me;{chart};a | b\n"
     (data / TABLES).write_text(mine)
@@ -72,21 +102,22 @@ def test_tables_resumes_after_a_kill_and_keeps_what_the_user_wrote(data, tmp_pat
             time.sleep(0.002)
         process.kill()
     before = (data / TABLES).read_text()
-    assert "Added" in claimtasks(*arguments).stdout
+    assert "Added" in claimtasks(*arguments)
     after = (data / TABLES).read_text()
     assert after.startswith(before) and f"keep me;{chart};a | b" in after and "<0x" not in after
     for task in ("climateviz_ctt", "climateviz_ctt_dev"):
         assert all(claim.table for claim in loaded(task, data).claims)
-    assert "Every chart has a table" in claimtasks(*arguments).stdout
+    assert "Every chart has a table" in claimtasks(*arguments)
 
 
-def test_tables_refuses_a_read_only_folder_before_it_loads_a_model(data):
+def test_tables_refuses_a_read_only_folder_before_it_loads_a_model(claimtasks, data):
     (data / TABLES).unlink()
     (data / "climateviz").chmod(0o555)
-    assert "read-only" in claimtasks("tables", "--data", data, status=1).stderr
+    assert "read-only" in claimtasks("tables", "--data", data, status=1)
 
 
-def test_graphs_resume_and_are_marked_as_model_labelled(server, data):
+@pytest.mark.slow
+def test_graphs_resume_and_are_marked_as_model_labelled(claimtasks, server, data):
     shutil.rmtree(folder := data / "climateviz/graphs")
     graph = json.dumps({"facts": [{"subject": "rain", "relation": "rose by", "value": 3}] * 2})
     server.answer = lambda _: completion(graph[:-20], "length") if len(server.seen) == 1 else graph
@@ -96,7 +127,7 @@ def test_graphs_resume_and_are_marked_as_model_labelled(server, data):
         "--model_args",
         server.model_args(api_key="sk-secret"),
     )
-    assert "1 charts got a cut-off" in claimtasks("graphs", "--data", data, *model, status=1).stdout
+    assert "1 charts got a cut-off" in claimtasks("graphs", "--data", data, *model, status=1)
     asked = len(server.seen)
     claimtasks("graphs", "--data", data, *model)
     assert len(server.seen) == asked + 1 == len(list(folder.iterdir())) + 1
@@ -109,14 +140,12 @@ def test_graphs_resume_and_are_marked_as_model_labelled(server, data):
     assert "graphs model-labelled by mock" in result["alias"] and result["triplet_f1,none"] == 1
 
 
-def test_graphs_from_a_local_model_that_writes_none(data, tiny_vlm):
+@pytest.mark.slow
+def test_graphs_from_a_local_model_that_writes_none(claimtasks, data, tiny_vlm):
     next(
         (data / "climateviz/graphs").glob(f"{read_csv(data / TABLES)[0]['classification_id']}*")
     ).unlink()
     local = "--model", "hf-multimodal", "--model_args", f"pretrained={tiny_vlm}", "--device", "cpu"
     done = claimtasks("graphs", "--data", data, *local, "--gen_kwargs", "max_gen_toks=4", status=1)
-    assert "Wrote 0 graphs" in done.stdout and "unreadable" in done.stdout
-    assert (
-        "could not start"
-        in claimtasks("graphs", "--data", data, "--model", "nope", status=1).stderr
-    )
+    assert "Wrote 0 graphs" in done and "unreadable" in done
+    assert "could not start" in claimtasks("graphs", "--data", data, "--model", "nope", status=1)
