@@ -1,0 +1,1 @@
+"""ChartCheck: claims about charts from Wikimedia Commons (Akhtar et al., Findings of ACL 2024)."""

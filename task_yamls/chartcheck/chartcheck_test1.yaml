@@ -1,0 +1,21 @@
+task: chartcheck_test1
+tag: chartcheck
+class: !function lm_eval_claimtasks.harness.task.ClaimTask
+dataset_path: chartcheck
+dataset_name: chart
+test_split: test1
+doc_to_text: !function lm_eval_claimtasks.benchmarks.chartcheck.prompts.chart
+output_type: generate_until
+doc_to_target: label
+generation_kwargs:
+  until: []  # The default would stop a reply at its first blank line.
+  do_sample: false
+  temperature: 0.0
+  max_gen_toks: 512
+metric_list:
+  - metric: acc
+  - metric: macro_f1
+  - metric: parse_rate
+  - metric: cut_off_rate
+metadata:
+  version: 1.0
