@@ -229,7 +229,7 @@ def is_claim_task(config: Config) -> bool:
 
 
 def _listed_metrics(task: str, listed: object) -> tuple[str, ...]:
-    entries = listed if isinstance(listed, list) else [listed]
+    entries: list[Any] = listed if isinstance(listed, list) else [listed]
     refuse(
         (str(e) for e in entries if not isinstance(e, Mapping) or list(e) != ["metric"]),
         f"Entries in the metric_list of {task} that cannot take effect",
@@ -263,7 +263,7 @@ def _pack_configs() -> Mapping[str, Config]:
 
 
 def _configs_in(folder: Path) -> dict[str, Config]:
-    configs = {}
+    configs: dict[str, Config] = {}
     for path in sorted(folder.rglob("[!.]*.yaml")):
         config = _load(path)
         if is_claim_task(config):

@@ -14,9 +14,6 @@ from lm_eval_claimtasks.files.images import Picture, check_pictures
 from lm_eval_claimtasks.fingerprints import fingerprint
 from lm_eval_claimtasks.options import Options, flag
 
-OUTPUT_FORMAT = 1
-"""Raised whenever what a run writes about its documents or its task changes shape."""
-
 
 class CannotRun(ClaimTasksError):
     """A task lacks files, as opposed to having damaged ones."""

@@ -37,7 +37,8 @@ class Remote:
 
     def download(self, optional: bool = False) -> bytes:
         response = self._get(self.url, optional)
-        content, expected = response.content, self.checksum or self._advertised(response)
+        content: bytes = response.content
+        expected = self.checksum or self._advertised(response)
         if expected and (found := checksum(content, expected)) != expected:
             raise ClaimTasksError(
                 f"{self.path} of {self.repository}: wrong checksum ({found}, not {expected}). "
@@ -139,7 +140,7 @@ class WebImage(Remote):
         except (OSError, Image.DecompressionBombError):
             message = f"what {self.url} sent is not an image"
             raise UnavailableError(message, response.status_code) from None
-        return response.content
+        return bytes(response.content)
 
 
 def _hub() -> str:

@@ -6,7 +6,7 @@ from typing import Any
 import datasets
 import evaluate
 
-from lm_eval_claimtasks.claims import Claim, pair_id
+from lm_eval_claimtasks.claims import Claim, OwnMetrics, pair_id
 from lm_eval_claimtasks.errors import refuse
 from lm_eval_claimtasks.scoring.bootstrap import defined
 from lm_eval_claimtasks.scoring.metrics import Tally
@@ -39,7 +39,7 @@ class PairAccuracy(_TextMetric):
             Record(Claim(str(n), gold, "", pair=pair_id(pair)), said)
             for n, (said, gold, pair) in rows
         ]
-        tally = Tally(records, list(dict.fromkeys(references)))
+        tally = Tally(records, list(dict.fromkeys(references)), OwnMetrics())
         return {"pair_acc": defined(tally.statistic("pair_acc").value)}
 
 
@@ -70,5 +70,5 @@ class TripletOverlap(_TextMetric):
         records = [
             Record(claim, None, text) for claim, text in zip(claims, predictions, strict=True)
         ]
-        tally = Tally(with_overlap(records, self._scorer), ())
+        tally = Tally(with_overlap(records, self._scorer), (), OwnMetrics())
         return {name: defined(tally.statistic(name).value) for name in self._scorer.metrics}

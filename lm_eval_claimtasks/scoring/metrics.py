@@ -21,17 +21,6 @@ Mask = NDArray[np.bool_]
 _LABEL_METRICS = ("acc", "parse_rate", "macro_f1", "pair_acc", "cut_off_rate")
 
 
-def _until_callers_use_the_spec(labels: Sequence[str]) -> OwnMetrics:
-    slices = {
-        "no_context": ("context", {"no"}),
-        "use_context": ("context", {"yes", "other sources"}),
-        "table": ("evidence", {"table"}),
-        "figure": ("evidence", {"figure"}),
-    }
-    first = labels[0] if labels else ""
-    return OwnMetrics(slices, {"f1_supported": first}, {"first_image_rate": first})
-
-
 @dataclass(frozen=True)
 class Statistic:
     counts: Floats
@@ -70,12 +59,10 @@ def overlap_keys(metric: str) -> tuple[str, ...]:
 class Tally:
     """The records of one run."""
 
-    def __init__(
-        self, records: Sequence[Record], labels: Sequence[str], own: OwnMetrics | None = None
-    ) -> None:
+    def __init__(self, records: Sequence[Record], labels: Sequence[str], own: OwnMetrics) -> None:
         # Sorted, so that neither the order of documents nor their split over ranks moves a figure.
         self.records = sorted(records, key=lambda record: record.claim.id)
-        self._labels, self._own = labels, own or _until_callers_use_the_spec(labels)
+        self._labels, self._own = labels, own
         code: dict[str | None, int] = {label: index for index, label in enumerate(labels)}
         self._gold = np.array([code.get(r.claim.label, -1) for r in self.records])
         self._predicted = np.array([code.get(r.prediction, -1) for r in self.records])

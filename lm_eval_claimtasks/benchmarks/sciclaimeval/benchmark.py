@@ -80,13 +80,9 @@ class SciClaimEvalReader(Reader):
     def split(self) -> Split:
         return self._described(self.files.rows, with_input=True)
 
-    def leaderboard_split(self) -> Split:
-        """The claims that the organisers score a submission on."""
-        return self._described(self.files.gold(), with_input=False)
-
     def gold(self, submitted: bool) -> Split:
         if submitted or not self.files.has_input():
-            return self.leaderboard_split()
+            return self._described(self.files.gold(), with_input=False)
         return self.split()
 
     def published_runs(self, claims: Sequence[Claim]) -> Sequence[PublishedRun]:

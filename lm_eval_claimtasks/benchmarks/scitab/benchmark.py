@@ -41,7 +41,7 @@ class SciTabReader(PinnedReader):
 
     def fields(self, cells: Mapping[str, Any]) -> Fields:
         header, body = cells.get("table_column_names"), cells.get("table_content_values")
-        table = [header, *body] if isinstance(body, list) else []
+        table: list[Any] = [header, *body] if isinstance(body, list) else []
         if len(table) < 2 or not all(isinstance(line, list) for line in table):
             raise ValueError("the table is not a list of column names and a list of rows")
         if not cell_text(cells.get("paper_id")):
