@@ -113,3 +113,13 @@ def test_a_file_that_changes_during_the_run_is_not_sent(tmp_path):
     CLEAN.rotate(180).save(picture.path)
     with pytest.raises(ClaimTasksError, match="changed during the run"):
         picture.encode()
+
+
+def test_a_bloated_file_is_sent_small_with_the_same_pixels(tmp_path):
+    large = CLEAN.resize((1024, 966))
+    large.convert("RGBA").save(bloated := tmp_path / "bloated.png", compress_level=0)
+    large.save(lean := tmp_path / "lean.png")
+    _, sent = Picture.check(bloated).encode()
+    assert len(sent) < bloated.stat().st_size / 10
+    assert Image.open(io.BytesIO(sent)).tobytes() == large.tobytes()
+    assert Picture.check(lean).encode()[1] == lean.read_bytes()

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import sysconfig
 import venv
+from graphlib import TopologicalSorter
 from importlib.metadata import entry_points
 from pathlib import Path
 
@@ -57,6 +58,16 @@ def test_imports_point_up_the_layers_and_only_one_layer_knows_the_harness():
                 assert LAYERS.index(rest[0]) <= LAYERS.index(layer), f"{path} imports {rest}"
 
 
+def test_no_files_import_one_another_in_a_circle():
+    names = {".".join(p.relative_to(ROOT).with_suffix("").parts): p for p in PACKAGE.rglob("*.py")}
+    needs = {
+        name: {".".join(part) for each in imports(path) for part in (each, each[:-1])}
+        & names.keys()
+        for name, path in names.items()
+    }
+    assert set(TopologicalSorter(needs).static_order()) == names.keys()
+
+
 def test_the_hook_loads_nothing_but_itself(tmp_path):
     loaded = python("-c", "import sys; print(*sys.modules)", cwd=tmp_path).stdout.split()
     ours = [name for name in loaded if name.startswith("lm_eval")]
@@ -72,6 +83,7 @@ def test_a_harness_with_another_api_still_imports(tmp_path):
     assert python("-c", code, cwd=tmp_path).stdout == "7\n"
 
 
+@pytest.mark.slow
 def test_a_run_of_other_tasks_sees_them_all_and_loads_none_of_ours(tmp_path):
     code = (
         "import sys, lm_eval.evaluator, lm_eval.models; from lm_eval.tasks import TaskManager;"
@@ -82,11 +94,13 @@ def test_a_run_of_other_tasks_sees_them_all_and_loads_none_of_ours(tmp_path):
     assert not any(name.startswith("lm_eval_claimtasks.benchmarks") for name in names)
 
 
+@pytest.mark.slow
 def test_the_upstream_entry_points_are_declared():
     assert entry_points(group="lm_eval.tasks")["claimtasks"].value.endswith(".task_yamls")
     assert entry_points(group="lm_eval.models")["hf-multimodal-cached"].load().MULTIMODAL
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", ["wheel", "editable"])
 def test_install_run_elsewhere_and_uninstall(server, generated, tmp_path, how):
     """A new environment that borrows this one's libraries, but neither torch nor `.pth` files."""
@@ -108,6 +122,9 @@ def test_install_run_elsewhere_and_uninstall(server, generated, tmp_path, how):
     done = run("-m", *lm_eval_arguments(server, generated, "claimtasks"), "--limit", 2)
     assert len(server.seen) == 4 and "sciclaimeval_test" in done.stdout
     assert (str(ROOT) in done.stderr) == (how == "editable")
+    point = "next(iter(m.entry_points(group='lm_eval.tasks', name='claimtasks'))).load()"
+    code = f"import importlib.metadata as m, importlib.resources as r; print(r.files({point}))"
+    assert Path(run("-c", code).stdout.strip(), "climateviz/climateviz_ct.yaml").exists()
     said = run("env/bin/claimtasks", "check", "--data", generated).stdout
     assert "ready       climateviz_ctt:" in said and "BERTScore needs torch" in said
     run("-m", "pip", "uninstall", "-y", "lm-eval-claimtasks")

@@ -63,6 +63,18 @@ def test_a_backend_shaped_like_vllm_vlm():
     assert_limit_is_exact(lm, [each], stock_length(local, each.args[0], SIZES[:1]), "max_length")
 
 
+@pytest.mark.parametrize(
+    "options", [{"max_pixels": 4000}, {"min_pixels": 20000, "max_pixels": 30000}]
+)
+def test_vllms_processor_arguments_count(options):
+    lm, told = load("qwen2_vl"), load("qwen2_vl", **options)
+    lm.model_args = {"mm_processor_kwargs": options}
+    each = request(lm, "<image>\ntext", undecodable((400, 400)))
+    tokens = stock_length(told, each.args[0], [(400, 400)])
+    assert tokens != stock_length(lm, each.args[0], [(400, 400)])
+    assert_limit_is_exact(lm, [each], tokens)
+
+
 def test_text_requests_locally_and_through_a_tokenising_api():
     local = load("llava")
     each = request(local, "the 北極 " * 20, None, chat=False)
