@@ -91,9 +91,9 @@ def compare(
     ]
     # A file of predictions is read last, as it takes its task from the other run.
     step = -1 if is_predictions_file(first) else 1
-    one, other = sides[::step]
-    earlier = read_one(*one)
-    a, b = (earlier, read_one(*other, beside=[*earlier.values()]))[::step]
+    leading, following = sides[::step]
+    earlier = read_one(*leading)
+    a, b = (earlier, read_one(*following, beside=[*earlier.values()]))[::step]
     for name in filters:
         require_filter([*a.values(), *b.values()], name)
     pairs = [(a[task], b[task]) for task in a if task in b]
@@ -104,7 +104,7 @@ def compare(
             f"The runs share no task: one has {', '.join(a)}, the other {', '.join(b)}. "
             "Choose two with --task FIRST --task SECOND."
         )
-    return [Comparison.of(*name_apart(pair)) for pair in pairs]
+    return [Comparison.of(one, other) for one, other in map(name_apart, pairs)]
 
 
 def _how_they_differ(first: Run, second: Run) -> str:

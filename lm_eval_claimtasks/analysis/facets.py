@@ -1,12 +1,12 @@
 """The slices of a run's claims."""
 
-import re
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from lm_eval_claimtasks.analysis.runs import Run
 from lm_eval_claimtasks.errors import ClaimTasksError
+from lm_eval_claimtasks.files.sheets import column_name
 from lm_eval_claimtasks.options import Options
 
 Facets = dict[str, dict[str, set[str]]]
@@ -34,7 +34,7 @@ def facets_of(run: Run, options: Options) -> tuple[Facets, list[str]]:
     """With those of the data folder, and a remark for each of them that could not be had."""
     facets, remarks = _logged_facets(run), []
     try:
-        more = run.spec.reader(run.options(options)).more_facets()
+        more = run.spec.more_facets(run.options(options))
     except ClaimTasksError as error:
         return facets, [f"No facets from the data folder: {error}"]
     for facet, by_id in more.items():
@@ -89,7 +89,7 @@ def _slices(run: Run, facet: str, values: dict[str, set[str]]) -> list[Slice]:
 
 def _key(facet: str) -> str:
     """So that "chart type", "Chart_type" and "chart" are one name."""
-    return re.sub(r"[\W_]+", " ", facet.casefold()).strip().removesuffix(" type")
+    return column_name(facet).removesuffix("_type")
 
 
 def _largest_first(values: dict[str, set[str]]) -> dict[str, set[str]]:

@@ -2,17 +2,18 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from lm_eval_claimtasks.analysis.samples import MAX_SAMPLES_BYTES, SamplesFile, json_lines
 from lm_eval_claimtasks.benchmarks.catalog import TaskSpec
-from lm_eval_claimtasks.claims import Claim, Reader, Split
+from lm_eval_claimtasks.claims import Claim, Split
 from lm_eval_claimtasks.errors import ClaimTasksError, first_few, refuse
 from lm_eval_claimtasks.files.disk import parse_json, read_text, tidy
-from lm_eval_claimtasks.files.sheets import Sheet, from_text
+from lm_eval_claimtasks.files.sheets import Sheet, as_id, column_name, from_text
 from lm_eval_claimtasks.options import Options
 from lm_eval_claimtasks.scoring.labels import parse_label
 from lm_eval_claimtasks.scoring.records import Record
@@ -69,20 +70,21 @@ class Matched:
     predictions: Predictions
     spec: TaskSpec
     options: Options
-    reader: Reader
+    folder: Path
     split: Split
-    claims: Sequence[Claim]
 
     @classmethod
     def of(
         cls, path: Path, spec: TaskSpec, options: Options, filter_name: str | None = None
     ) -> "Matched":
-        spec = spec.with_options(options)
+        spec = spec.fitted(options)
         predictions, reader = Predictions.read(path, spec, filter_name), spec.reader(options)
-        split = reader.gold(predictions.submitted)
-        claims = [claim for claim in split.claims if claim.label]
-        misfit = f"{path} does not fit {spec.name} in {reader.folder}"
-        shared = [(c, given.claim) for c in claims if (given := predictions.by_id.get(c.id))]
+        return cls(predictions, spec, options, reader.folder, reader.gold(predictions.submitted))
+
+    def __post_init__(self) -> None:
+        misfit = f"{self.predictions.path} does not fit {self.spec.name} in {self.folder}"
+        by_id = self.predictions.by_id
+        shared = [(claim, by_id[claim.id].claim) for claim in self.claims if claim.id in by_id]
         if not shared:
             raise ClaimTasksError(
                 f"{misfit}: they share no id. Check the task and the data folder."
@@ -92,7 +94,10 @@ class Matched:
             f"{misfit}: the same ids stand for other claims",
             "Use the data folder of the run.",
         )
-        return cls(predictions, spec, options, reader, split, claims)
+
+    @cached_property
+    def claims(self) -> Sequence[Claim]:
+        return [claim for claim in self.split.claims if claim.label]
 
     @property
     def missing(self) -> list[str]:
@@ -128,7 +133,7 @@ def _from_json(text: str, path: Path, spec: TaskSpec) -> tuple[list[Record], boo
         listed = content if isinstance(content, list) else [content]
         rows = [(f"row {count}", row) for count, row in enumerate(listed, 1)]
     keys = {key for _, row in rows if isinstance(row, dict) for key in row}
-    id_field, label_field = _fields(spec, keys.__contains__) or _usual_fields(spec)
+    id_field, label_field = _fields(spec, keys) or _usual_fields(spec)
     faults = [
         place
         for place, row in rows
@@ -148,13 +153,16 @@ def _from_json(text: str, path: Path, spec: TaskSpec) -> tuple[list[Record], boo
 
 
 def _from_csv(head: str, path: Path, spec: TaskSpec) -> list[Record]:
-    def heads_a_column(name: str) -> bool:
-        cell = rf"""(^|[,;\t|\r])[\s"']*{name.replace("_", "[ _-]")}[ "']*($|[,;\t|\r])"""
-        return bool(re.search(cell, head, re.IGNORECASE | re.MULTILINE))
-
-    if fields := _fields(spec, heads_a_column):
+    top_cells = set(map(column_name, re.split(r"[,;\t|\r\n]", head)))
+    if fields := _fields(spec, top_cells):
+        name, label = fields
         rows = [cells for _, cells in Sheet.read(path, fields).rows()]
-        given = [(from_text(r[fields[0]]), r[fields[1]], r.get("explanation", "")) for r in rows]
+        try:
+            given = [
+                (as_id(from_text(r[name]), name), r[label], r.get("explanation", "")) for r in rows
+            ]
+        except ValueError as error:
+            raise ClaimTasksError(f"{path}: {error}. Save that column as text.") from None
         return _parsed(given, spec)
     if authors_sheet := spec.benchmark.prediction_sheet:
         return _parsed(authors_sheet(path), spec)
@@ -167,11 +175,11 @@ def _usual_fields(spec: TaskSpec) -> tuple[str, str]:
     return (shared.id_field, shared.label_field) if shared else ("id", _LABEL_FIELDS[0])
 
 
-def _fields(spec: TaskSpec, is_in_file: Callable[[str], bool]) -> tuple[str, str] | None:
+def _fields(spec: TaskSpec, names: Container[str]) -> tuple[str, str] | None:
     """The names that the file has for a claim's id and for its prediction."""
     usual_id, usual_label = _usual_fields(spec)
-    id_field = next(filter(is_in_file, (usual_id, "id")), None)
-    label_field = next(filter(is_in_file, (usual_label, *_LABEL_FIELDS)), None)
+    id_field = next((name for name in (usual_id, "id") if name in names), None)
+    label_field = next((name for name in (usual_label, *_LABEL_FIELDS) if name in names), None)
     return (id_field, label_field) if id_field and label_field else None
 
 

@@ -9,7 +9,7 @@ from lm_eval_claimtasks.benchmarks.catalog import TaskSpec
 from lm_eval_claimtasks.fingerprints import fingerprint
 from lm_eval_claimtasks.options import Options
 from lm_eval_claimtasks.scoring.metrics import Tally, overlap_keys
-from lm_eval_claimtasks.scoring.records import Record
+from lm_eval_claimtasks.scoring.records import Record, scored_among
 
 SUBMISSION, PUBLISHED = "submission", "published"
 
@@ -62,10 +62,8 @@ class Run:
         return [*(kind for kind in kinds if kinds[kind]), *self.choices, *self.notes]
 
     @cached_property
-    def records(self) -> list[Record]:
-        """Those with a label, so that answering more rows for a submission changes no rank."""
-        every = [sample.record for sample in self.samples]
-        return [record for record in every if record.claim.label] or every
+    def records(self) -> Sequence[Record]:
+        return scored_among([sample.record for sample in self.samples])
 
     @cached_property
     def tally(self) -> Tally:

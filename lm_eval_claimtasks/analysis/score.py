@@ -37,7 +37,7 @@ def score_file(spec: TaskSpec, path: Path, options: Options, filter_name: str | 
     spec, claims = matched.spec, matched.claims
     notes, remarks = matched.split.describe(len(claims)), matched.remarks
     if spec.setting.explained:
-        references = matched.reader.references(claims)
+        references = spec.reader(options).references(claims)
         if references.lacks:
             raise ClaimTasksError(f"{spec.name}: {' '.join(references.lacks)}")
         claims, notes = references.claims, [*notes, *references.notes]

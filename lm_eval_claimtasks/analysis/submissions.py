@@ -1,12 +1,15 @@
 """Submissions: files of predictions read as runs, and `claimtasks submit`, which writes one."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from itertools import product
 from pathlib import Path
 
-from lm_eval_claimtasks.analysis.predictions import Matched, OtherFormatError
+from lm_eval_claimtasks.analysis.predictions import Matched, OtherFormatError, Predictions
 from lm_eval_claimtasks.analysis.runs import Run, Sample
 from lm_eval_claimtasks.benchmarks.catalog import TaskSpec, main_tasks
+from lm_eval_claimtasks.claims import CUSTOM_DATA, Split
 from lm_eval_claimtasks.errors import ClaimTasksError, first_few
 from lm_eval_claimtasks.files.disk import write_atomically
 from lm_eval_claimtasks.options import Options, flag
@@ -21,9 +24,14 @@ def read_submission(
     each benchmark's main ones.
     """
     theirs = [(run.spec, run.options(options)) for run in beside]
-    places = [*(place for _, place in theirs), options]
-    others = [(spec, place) for spec in named or main_tasks() for place in places]
-    matched = _best_match(path, dict.fromkeys([*theirs, *others]))
+    places = dict.fromkeys([*(place for _, place in theirs), options])
+    others = [pair for pair in product(named or main_tasks(), places) if pair not in theirs]
+    candidates = [
+        *((spec, partial(Matched.of, path, spec, place)) for spec, place in theirs),
+        *((run.spec, partial(_on_claims_of, path, run)) for run in beside if not run.release),
+        *((spec, partial(Matched.of, path, spec, place)) for spec, place in others),
+    ]
+    matched = _best_match(candidates)
     spec, split, claims = matched.spec, matched.split, matched.claims
     labels = {(claim.id, claim.label) for claim in claims}
     for run in beside:
@@ -41,7 +49,7 @@ def read_submission(
         official=False,
         release=split.release,
         size=split.size,
-        data_folder=matched.reader.folder,
+        data_folder=matched.folder,
         notes=[*split.describe(len(claims)), *unanswered],
         remarks=[*guessed, *matched.remarks],
         submission=True,
@@ -49,13 +57,20 @@ def read_submission(
     )
 
 
-def _best_match(path: Path, candidates: Iterable[tuple[TaskSpec, Options]]) -> Matched:
+def _on_claims_of(path: Path, run: Run) -> Matched:
+    """A run on the user's own claims has their labels, wherever their file or YAML is by now."""
+    split = Split([record.claim for record in run.records], run.size, None, (CUSTOM_DATA,))
+    predictions = Predictions.read(path, run.spec)
+    return Matched(predictions, run.spec, run.own_options, run.data_folder, split)
+
+
+def _best_match(candidates: Iterable[tuple[TaskSpec, Callable[[], Matched]]]) -> Matched:
     matches, errors, home = [], [], None
-    for spec, options in candidates:
+    for spec, match in candidates:
         if home not in (None, (spec.benchmark_name, spec.split)):
             continue  # Its split is found, and another's labels may need a download.
         try:
-            matches.append(matched := Matched.of(path, spec, options))
+            matches.append(matched := match())
         except ClaimTasksError as error:
             errors.append(error)
             continue

@@ -14,6 +14,8 @@ SEED = 12345
 _CELLS_AT_ONCE = 250_000
 _TIE = 1e-12
 _UPPER = 1 - SIGNIFICANCE / 2
+_ENOUGH_DIFFERING = 50
+"""With this many clusters on which two runs differ, resampling alone keeps the coverage."""
 
 _Draw = Callable[[np.random.Generator, int, int], Floats]
 
@@ -41,19 +43,22 @@ class Estimate:
         lean = self.skewness * (2 * float(ndtri(_UPPER)) ** 2 + 1) / 6
         return stderr * (t + max(0, -lean)), stderr * (t + max(0, lean))
 
-    def interval(self, worst: float = 0.0, best: float = 1.0) -> tuple[float, float] | None:
+    def interval(
+        self, worst: float = 0, best: float = 1, doubt: float = 1
+    ) -> tuple[float, float] | None:
         """95%. Resampling knows nothing of a kind of cluster that the sample happened to miss.
 
         So each end also allows for as many clusters at `worst` or `best` as could have gone
         unseen. With nothing right, or everything, that is the Clopper-Pearson interval.
+        `doubt` is how much of that allowance to make.
         """
         if (value := self.value) is None:
             return None
-        unseen = 1 - (1 - _UPPER) ** (1 / self.clusters)
+        unseen = doubt * (1 - (1 - _UPPER) ** (1 / self.clusters))
         down, up = self.reach()
         low = min(value - down, value + unseen * (worst - value))
         high = max(value + up, value + unseen * (best - value))
-        return max(low, min(worst, value)), min(high, max(best, value))
+        return float(max(low, min(worst, value))), float(min(high, max(best, value)))
 
 
 @dataclass(frozen=True)
@@ -91,7 +96,8 @@ def paired_differences(
         totals_a, totals_b = np.hsplit(totals, 2)
         gaps = b.of_totals(totals_b) - a.of_totals(totals_a)
         gap = _summarise(b.value - a.value, gaps, cluster_sizes(a) + cluster_sizes(b))
-        differences[metric] = _difference(gap, p)
+        differing = np.count_nonzero((a.counts != b.counts).any(axis=1))
+        differences[metric] = _difference(gap, p, max(0, 1 - differing / _ENOUGH_DIFFERING))
     return differences
 
 
@@ -130,14 +136,14 @@ def _summarise(value: float, resampled: Floats, sizes: Floats) -> Estimate:
     return Estimate(value, stderr, skewness, float(sizes.sum() ** 2 / (sizes @ sizes)))
 
 
-def _difference(gap: Estimate, p: float) -> Difference:
+def _difference(gap: Estimate, p: float, doubt: float) -> Difference:
     """The interval is made to agree with the test, which is exact, on whether the gap may be 0."""
     if gap.value is None:
         return Difference(None, None, None, None)
     apart = p < SIGNIFICANCE
     ends = (0 if apart and gap.value > 0 else -1), (0 if apart and gap.value < 0 else 1)
-    low, high = gap.interval(*ends) or ends
-    return Difference(gap.value, *((low, high) if apart else (min(low, 0), max(high, 0))), p)
+    low, high = gap.interval(*ends, doubt) or ends
+    return Difference(gap.value, *((low, high) if apart else (min(low, 0.0), max(high, 0.0))), p)
 
 
 def _with_replacement(rng: np.random.Generator, rows: int, clusters: int) -> Floats:

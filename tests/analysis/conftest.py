@@ -15,9 +15,7 @@ def counted(answer):
     """With token counts that differ from claim to claim."""
 
     def respond(seen):
-        raw = completion(text := answer(seen))
-        raw.body["usage"] = {"prompt_tokens": len(seen.text), "completion_tokens": len(text)}
-        return raw
+        return completion(text := answer(seen), usage=(len(seen.text), len(text)))
 
     return respond
 

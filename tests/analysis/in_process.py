@@ -19,7 +19,7 @@ TASKS = [
 ]
 RESULTS = "sciclaimeval/complete_run_results.json"
 FORMAT_1 = Path(__file__).with_name("format_1")
-"""A run by version 0.1.0 on `generate(charts=2, seed=1)`. Every fourth reply breaks off."""
+"""A run by commit 5acf8f1 on `generate(charts=2, seed=1)`. Every fourth reply breaks off."""
 
 
 @dataclass

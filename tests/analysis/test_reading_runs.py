@@ -19,6 +19,7 @@ from in_process import (
     samples_file,
     write_lines,
 )
+from support import write_csv
 
 from lm_eval_claimtasks.analysis.sources import read_runs
 from lm_eval_claimtasks.benchmarks.claimsynth.generate import generate
@@ -91,9 +92,9 @@ def own_tasks(generated, oracle, tmp_path_factory):
         right, turn = oracle(seen), next(turns[seen.text, *seen.images])
         return completion(right if turn % 3 else "NEI" if right == "refute" else "refute")
 
-    more = "--include_path", folder, "--gen_kwargs", "temperature=0.7"
+    tasks = f"{folder / 'voted.yaml'},{folder / 'sifted.yaml'}"
     with ChatServer(answer) as server:
-        logged_run(server, generated, "voted,sifted", folder / "run", *more)
+        logged_run(server, generated, tasks, folder / "run", "--gen_kwargs", "temperature=0.7")
     return folder
 
 
@@ -124,3 +125,31 @@ def test_each_command_names_its_filter(own_tasks, generated):
     assert len(as_json("leaderboard", run, "--filter", "most")) == 2
     assert "only first, most" in refusal("leaderboard", run, "--filter", "best")
     assert "filter most" in refusal("leaderboard", run, "--task", "voted", "--filter", "most")
+
+
+@pytest.mark.slow
+def test_own_claims_work_in_every_command_once_their_file_is_gone(server, tmp_path):
+    rows = [
+        {
+            "id": n,
+            "claim": f"Claim {n}",
+            "label": ("support", "refute")[n % 2],
+            "topic": "ab"[n > 2],
+        }
+        for n in range(8)
+    ]
+    write_csv(claims := tmp_path / "my.csv", rows)
+    write_csv(other := tmp_path / "other.csv", [row | {"prediction": row["label"]} for row in rows])
+    run = logged_run(
+        server, tmp_path, "own_claims", tmp_path / "run", options={"claims": str(claims)}
+    )
+    option = "--metadata", json.dumps({"claimtasks_claims": str(claims)})
+    for file, macro_f1 in {samples_file(run, "own_claims"): 1 / 3, other: 1}.items():
+        assert as_json("score", "own_claims", file, *option)["macro_f1"] == pytest.approx(macro_f1)
+    claims.unlink()
+    assert as_json("compare", run, other)["own_claims"]["acc"]["difference"] == 0.5
+    (board,) = as_json("leaderboard", run, other, "--by", "topic")
+    assert [standing["name"] for standing in board["runs"]] == ["other", "mock"]
+    slices = [(s["slice"], s["claims"], s["value"]) for s in board["runs"][1]["scores"]]
+    assert slices == [(None, 8, 0.5), ("b", 5, 0.4), ("a", 3, 2 / 3)]
+    assert not board["official"] and "partial" not in json.dumps(board)
