@@ -9,6 +9,7 @@ from pathlib import Path
 
 import lm_eval
 from chat_server import digest
+from lm_eval.api.model import LM
 from lm_eval.tasks import TaskManager
 
 from lm_eval_claimtasks.benchmarks.catalog import find_task
@@ -116,6 +117,19 @@ def edit_json(path, change):
     content = json.loads(path.read_text())
     change(content)
     path.write_text(json.dumps(content))
+
+
+class Agreeable(LM):
+    """A model that needs no server, for whole splits."""
+
+    MULTIMODAL, tokenizer_name = True, ""
+    loglikelihood = loglikelihood_rolling = None
+
+    def apply_chat_template(self, chat_history, **_):
+        return str(chat_history)
+
+    def generate_until(self, requests):
+        return ["support"] * len(requests)
 
 
 class Oracle:

@@ -8,7 +8,7 @@ import stand_ins
 from chat_server import ChatServer
 from lm_eval.models.openai_completions import LocalChatCompletion
 from lm_eval.tasks import TaskManager
-from support import about, edit_json, evaluate, metadata, own_task, read_csv
+from support import Agreeable, about, edit_json, evaluate, metadata, own_task, read_csv
 
 from lm_eval_claimtasks.errors import ClaimTasksError
 
@@ -186,16 +186,9 @@ def official(real, generated, tmp_path_factory):
         real / "full/climateviz/ClimateViz_dev.csv"
     )
 
-    class Agreeable(lm_eval.api.model.LM):
-        MULTIMODAL, tokenizer_name = True, ""
-        loglikelihood = loglikelihood_rolling = None
-
-        def generate_until(self, requests):
-            return ["support"] * len(requests)
-
     def run(yaml="", **more):
         task = own_task(folder / "yaml", yaml, "climateviz/climateviz_ct_dev")
-        more = {"model": Agreeable(), "apply_chat_template": False, "log_samples": False, **more}
+        more = {"model": Agreeable(), "log_samples": False, **more}
         results = evaluate(None, folder, task, **more)
         return results["results"][f"{TASK}_dev"]["alias"], about(results, f"{TASK}_dev")
 
@@ -225,6 +218,7 @@ def test_a_prompt_that_leaks_the_label_is_not_official_and_has_another_board(off
     [
         ("description: 'It is {{label}}.'", {}, "own prompt"),
         ("gen_prefix: '{{label}}'", {}, "own prompt"),
+        ("dataset_name: ctt", {}, "really climateviz_ctt"),
         ("fewshot_config: {doc_to_text: '<image> Hint'}", {"num_fewshot": 1}, "own prompt"),
         ("", {"system_instruction": "Say support."}, "system instruction"),
         ("", {"options": {"max_image_side": 16}}, "images resized: max_image_side 16"),

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from lm_eval_claimtasks.asked import Data, Prompts
+from lm_eval_claimtasks.benchmarks.catalog import TaskSpec, pack_config, tasks
 from lm_eval_claimtasks.benchmarks.loading import Loaded
 from lm_eval_claimtasks.claims import Doc
 from lm_eval_claimtasks.fingerprints import fingerprint
@@ -26,6 +27,7 @@ def data_of(loaded: Loaded, selected: Sequence[Doc], shots: Sequence[Doc], chang
     docs = scored(selected)
     labelled = sum(bool(doc["label"]) for doc in docs)
     images = [doc["images"] for doc in docs]
+    departures = [*loaded.departures, *_misnaming(loaded.spec)]
     sides = (key.partition("@")[2] for doc in [*docs, *shots] for key in doc["images"])
     return Data(
         split=loaded.split,
@@ -37,7 +39,7 @@ def data_of(loaded: Loaded, selected: Sequence[Doc], shots: Sequence[Doc], chang
         shrunk_to=max(map(int, filter(None, sides)), default=None),
         verified=loaded.evidence_verified and not changed,
         notes=loaded.notes,
-        departures=[*loaded.departures, *["documents changed by process_docs"] * changed],
+        departures=[*departures, *["documents changed by process_docs"] * changed],
     )
 
 
@@ -74,6 +76,12 @@ def prompts_of(
 def digest_of(value: object) -> str:
     """Of a piece of configuration, in which a function stands for its source."""
     return fingerprint(json.dumps(value, sort_keys=True, default=_source))
+
+
+def _misnaming(spec: TaskSpec) -> list[str]:
+    """For a user's YAML that takes the name of one of the pack's tasks and runs another."""
+    actual = (pack_config(spec) or {}).get("task")
+    return [f"really {actual}"] if actual not in (None, spec.name) and spec.name in tasks() else []
 
 
 def _source(value: Any) -> str:
