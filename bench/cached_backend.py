@@ -2,9 +2,11 @@
 
     python bench/cached_backend.py DATA --tasks sciclaimeval_val --limit 8
     python bench/cached_backend.py DATA --rows ClimateViz_test.csv --charts 3
+    python bench/cached_backend.py DATA --model random-8b --dtype bfloat16 --batch-sizes 128 256
 
 With --rows, whole charts' claims are drawn from that file, and DATA's charts and tables stand in
-for theirs. Only the time inside the model's generate_until counts.
+for theirs. Both backends answer the same requests with the same weights, and only that is timed.
+Stock is given its images already decoded, and may sort all requests by length.
 """
 
 import argparse
@@ -14,18 +16,22 @@ import shutil
 import tempfile
 import time
 from collections import defaultdict
-from functools import cache
-from itertools import chain
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
+import random_model
 import torch
 from lm_eval import simple_evaluate
-from lm_eval.api.registry import get_model
+from lm_eval.models.hf_vlms import HFMultimodalLM
 from lm_eval.tasks import TaskManager
 
-from lm_eval_claimtasks.devices import best_device
+from lm_eval_claimtasks.engines.devices import best_device
+from lm_eval_claimtasks.harness.cached.model import CachedMultimodalLM
 
+RANDOM_8B = "random-8b"
 ID = "classification_id"
 Row = dict[str, str]
 
@@ -71,62 +77,97 @@ def write_sample(charts: list[list[Row]], stand_ins: Path, folder: Path, seed: i
     write_rows(folder / "ClimateViz_test.csv", [row for chart in charts for row in chart])
 
 
-def run(
-    name: str, tasks: str, batch_size: int, data: Path, arguments: Any
-) -> tuple[float, list[str]]:
-    lm = get_model(name)(
-        arguments.model, dtype=arguments.dtype, device=str(best_device()), batch_size=batch_size
-    )
+def load(name: str, dtype: str, folder: Path) -> Any:
+    device = str(best_device())
+    if name == RANDOM_8B:
+        return CachedMultimodalLM(random_model.build(str(folder), device, dtype), device=device)
+    lm = CachedMultimodalLM(name, dtype=dtype, device=device)
     for weight in lm.model.parameters():
         weight.sum()  # Weights are read from disk on first use, which is start-up.
-    generate_until, seconds = lm.generate_until, []
+    return lm
 
-    def timed(*args: Any, **kwargs: Any) -> Any:
+
+def requests_of(lm: Any, data: Path, tasks: str, limit: int | None, gen_kwargs: str | None) -> Any:
+    """What `lm_eval` would ask of the model."""
+    with patch.object(lm, "replies", side_effect=InterruptedError) as asked:
+        with suppress(InterruptedError):
+            metadata = {"claimtasks_data": str(data)}
+            simple_evaluate(
+                lm,
+                tasks=tasks.split(","),
+                task_manager=TaskManager(include_defaults=False, metadata=metadata),
+                apply_chat_template=True,
+                limit=limit,
+                gen_kwargs=gen_kwargs,
+            )
+        return asked.call_args.args[0]
+
+
+def time_cached(lm: Any, requests: list[Any]) -> tuple[float, list[Any]]:
+    start = time.perf_counter()
+    replies = dict(lm.replies(requests))
+    return time.perf_counter() - start, [replies[index] for index in range(len(requests))]
+
+
+def time_stock(lm: Any, requests: list[Any], batch_size: int) -> tuple[float, list[str]]:
+    plain = []
+    for request in requests:
+        context, options, *extras = request.args
+        unseeded = {name: value for name, value in options.items() if name != "seed"}
+        images = [{"visual": each["visual"]} for each in extras]
+        plain.append(replace(request, arguments=(context, unseeded, *images)))
+    with patch.object(lm, "batch_size_per_gpu", batch_size):
         start = time.perf_counter()
-        replies = generate_until(*args, **kwargs)
-        seconds.append(time.perf_counter() - start)
-        return replies
-
-    lm.generate_until = timed
-    samples = simple_evaluate(
-        lm,
-        tasks=tasks.split(","),
-        task_manager=TaskManager(include_defaults=False, metadata={"claimtasks_data": str(data)}),
-        apply_chat_template=True,
-        limit=arguments.limit,
-        gen_kwargs=arguments.gen_kwargs,
-    )["samples"]
-    return sum(seconds), [each["resps"][0][0] for task in sorted(samples) for each in samples[task]]
+        texts = HFMultimodalLM.generate_until(lm, plain, disable_tqdm=True)
+        return time.perf_counter() - start, texts
 
 
-def compare(data: Path, arguments: Any) -> None:
-    @cache
-    def stock(task: str, batch_size: int) -> tuple[float, list[str]]:
-        """Stock shares nothing between tasks, so each is timed once and the times are added."""
-        return run("hf-multimodal", task, batch_size, data, arguments)
+@contextmanager
+def ending_by_chance(lm: Any, odds: int | None) -> Any:
+    """Random weights never end a reply. The low bits of the hidden state serve as dice."""
 
-    print(f"{arguments.dtype} on {best_device()}, {torch.get_num_threads()} threads")
-    # A process's first request also pays for imports, kernel set-up and fresh memory.
-    warm_up = argparse.Namespace(**vars(arguments) | {"limit": 1, "gen_kwargs": "max_gen_toks=2"})
-    run("hf-multimodal-cached", arguments.tasks[0], 1, data, warm_up)
-    for tasks in arguments.tasks:
-        cached, ours = run("hf-multimodal-cached", tasks, 1, data, arguments)
+    def end_some(_head: Any, inputs: Any, logits: torch.Tensor) -> None:
+        dice = inputs[0].contiguous().view(torch.uint8).sum(-1)
+        logits[..., lm.eot_token_id] = torch.where(dice % odds == 0, 1e4, -1e4)
+
+    if not odds:
+        yield
+        return
+    ends = patch.object(lm.model.generation_config, "eos_token_id", lm.eot_token_id)
+    with ends, lm.model.get_output_embeddings().register_forward_hook(end_some):
+        yield
+
+
+def compare(lm: Any, requests: list[Any], batch_sizes: list[int]) -> None:
+    cached, ours = time_cached(lm, requests)
+    count, written = len(ours), [reply.usage.completion_tokens for reply in ours]
+    print(
+        f"{count} requests of {sum(reply.usage.prompt_tokens for reply in ours) / count:.0f} "
+        f"tokens; replies of {min(written)} to {max(written)}, mean {sum(written) / count:.0f}"
+        f"\n  hf-multimodal-cached: {cached:.2f} s, {1000 * cached / count:.1f} ms each",
+        flush=True,
+    )
+    for size in batch_sizes:
+        try:
+            stock, texts = time_stock(lm, requests, size)
+        except torch.OutOfMemoryError:
+            print(f"  hf-multimodal at batch size {size}: out of memory")
+            continue
+        differing = sum(reply.text != text for reply, text in zip(ours, texts, strict=True))
         print(
-            f"{tasks}: {len(ours)} requests, {len(set(ours))} distinct replies, "
-            f"{sum(map(len, ours)) / len(ours):.0f} characters on average\n"
-            f"  hf-multimodal-cached: {cached:.1f} s",
+            f"  hf-multimodal at batch size {size}: {stock:.2f} s, {1000 * stock / count:.1f} ms "
+            f"each, {stock / cached:.2f}x as long, {differing} replies differ",
             flush=True,
         )
-        for size in arguments.batch_sizes:
-            times, replies = zip(
-                *(stock(task, size) for task in sorted(tasks.split(","))), strict=True
-            )
-            differing = sum(one != other for one, other in zip(ours, chain(*replies), strict=True))
-            print(
-                f"  hf-multimodal at batch size {size}: {sum(times):.1f} s, "
-                f"{sum(times) / cached:.2f}x as long, {differing} replies differ",
-                flush=True,
-            )
+
+
+def warm_up(lm: Any, requests: list[Any]) -> None:
+    """A process's first request also pays for imports, kernel set-up and fresh memory."""
+    context, options, *extras = requests[0].args
+    short = [replace(requests[0], arguments=(context, options | {"max_gen_toks": 2}, *extras))]
+    time_cached(lm, short)
+    if lm.device.type != "cpu":
+        time_stock(lm, short, 1)
 
 
 def main() -> None:
@@ -142,19 +183,32 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--limit", type=int)
     parser.add_argument("--gen-kwargs", help="as lm_eval's --gen_kwargs")
-    parser.add_argument("--model", default="HuggingFaceTB/SmolVLM-256M-Instruct")
+    parser.add_argument(
+        "--uneven", type=int, metavar="N", help="end a reply at each token with a chance of 1 in N"
+    )
+    parser.add_argument(
+        "--model",
+        default="HuggingFaceTB/SmolVLM-256M-Instruct",
+        help=f"{RANDOM_8B} is Qwen3-VL-8B's shape with random weights",
+    )
     parser.add_argument("--dtype", default="float32")
-    parser.add_argument("--batch-sizes", type=int, nargs="+", default=[1, 4], help="for stock")
+    parser.add_argument("--batch-sizes", type=int, nargs="*", default=[1, 4], help="for stock")
     arguments = parser.parse_args()
-    if not arguments.rows:
-        compare(arguments.data, arguments)
-        return
-    charts = draw_charts(read_rows(arguments.rows), arguments.charts, arguments.seed)
-    with tempfile.TemporaryDirectory() as folder:
-        write_sample(
-            charts, arguments.data / "climateviz", Path(folder) / "climateviz", arguments.seed
-        )
-        compare(Path(folder), arguments)
+    with tempfile.TemporaryDirectory() as scratch:
+        data = arguments.data
+        if arguments.rows:
+            charts = draw_charts(read_rows(arguments.rows), arguments.charts, arguments.seed)
+            data = Path(scratch) / "data"
+            write_sample(charts, arguments.data / "climateviz", data / "climateviz", arguments.seed)
+        lm = load(arguments.model, arguments.dtype, Path(scratch) / "model")
+        print(f"{arguments.dtype} on {lm.device}, {torch.get_num_threads()} threads")
+        for tasks in arguments.tasks:
+            requests = requests_of(lm, data, tasks, arguments.limit, arguments.gen_kwargs)
+            if tasks == arguments.tasks[0]:
+                warm_up(lm, requests)
+            print(tasks, end=": ")
+            with ending_by_chance(lm, arguments.uneven):
+                compare(lm, requests, arguments.batch_sizes)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Time table extraction against DePlot's model card: a chart at a time, in float32.
+"""Time table extraction against `generate`, in float32: as DePlot's card calls it, and batched.
 
 python bench/deplot_tables.py DATA/climateviz/charts --charts 4
 """
@@ -12,7 +12,7 @@ from pathlib import Path
 import torch
 
 from lm_eval_claimtasks.benchmarks.climateviz.deplot import MODEL, extract_tables
-from lm_eval_claimtasks.devices import best_device
+from lm_eval_claimtasks.engines.devices import best_device
 from lm_eval_claimtasks.files.images import Picture
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests" / "deplot"))
@@ -31,6 +31,7 @@ def main() -> None:
     parser.add_argument("--model", default=MODEL)
     parser.add_argument("--max-tokens", type=int, default=512)
     parser.add_argument("--skip-card", action="store_true", help="leave out the slowest baseline")
+    parser.add_argument("--batch-sizes", type=int, nargs="+", default=[1, 4], help="for generate")
     arguments = parser.parse_args()
 
     suffixes = (".png", ".jpg", ".jpeg")
@@ -41,9 +42,11 @@ def main() -> None:
     ways = {
         "model card": model_card_tables,
         "claimtasks": our_tables,
-        # DePlot's configuration turns the key-value cache off, and its card leaves it so.
-        "model card, use_cache=True": partial(model_card_tables, use_cache=True),
     }
+    for size in arguments.batch_sizes:
+        # DePlot's configuration turns the key-value cache off, and its card leaves it so.
+        cached = partial(model_card_tables, batch_size=size, use_cache=True)
+        ways[f"use_cache=True, batch size {size}"] = cached
     if arguments.skip_card:
         del ways["model card"]
 

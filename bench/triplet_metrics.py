@@ -12,23 +12,21 @@ import csv
 import random
 import re
 import sys
-import tempfile
 import time
-import timeit
 from collections import defaultdict
 from pathlib import Path
 
 import torch
 
-from lm_eval_claimtasks.devices import full_precision, use_onednn
+from lm_eval_claimtasks.engines.devices import best_device
+from lm_eval_claimtasks.engines.token_vectors import load_encoder
 from lm_eval_claimtasks.scoring.overlap import TripletScorer
-from lm_eval_claimtasks.scoring.token_vectors import load_encoder
-from lm_eval_claimtasks.scoring.triplets import Triplet, triplet_text
+from lm_eval_claimtasks.scoring.triplets import Triplet
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests" / "triplets"))
 from direct_scores import direct_bertscores, direct_word_scores, largest_difference
 
-MODEL, LAYERS, WIDTH = "roberta-large", 17, 1024
+MODEL, LAYERS = "roberta-large", 17
 TOLERANCE = 1e-5
 VERB = re.compile(r"(is|are|was|were|has|have|had|rose|fell|shows?|\w{3,}ed)$")
 
@@ -78,38 +76,18 @@ def workload(paths: list[Path], count: int, seed: int) -> tuple[Claims, Claims]:
     return predicted, gold
 
 
-def matrix_product_seconds(triplets: set[Triplet]) -> float:
-    """What the model's linear layers alone need for these texts, at this CPU's best rate."""
-    encoder = load_encoder(MODEL)
-    tokens = sum(len(encoder.tokenize(triplet_text(triplet))) for triplet in triplets)
-    layer, rows = torch.nn.Linear(WIDTH, 4 * WIDTH), torch.ones(512, WIDTH)
-    use_onednn(layer)
-    with full_precision():
-        fastest = min(timeit.repeat(lambda: layer(rows), number=1, repeat=30))
-    # A transformer layer has three times this one's weights.
-    return fastest / len(rows) * 3 * LAYERS * tokens
-
-
-def measure(predicted: Claims, gold: Claims) -> tuple[dict[str, float], float]:
+def measure(predicted: Claims, gold: Claims, model: str) -> tuple[dict[str, float], float]:
     """Seconds for each way, and the largest difference. Each way loads the model itself."""
     start = time.perf_counter()
     words = direct_word_scores(predicted, gold)
-    embedded = direct_bertscores(predicted, gold, model_type=MODEL)
+    embedded = direct_bertscores(predicted, gold, model_type=model, num_layers=LAYERS)
     seconds = {"libraries": time.perf_counter() - start}
     direct = [one | other for one, other in zip(words, embedded, strict=True)]
-    difference = 0.0
-    with tempfile.TemporaryDirectory() as cache:
-        for way in ("cold", "gold cached"):
-            load_encoder.cache_clear()
-            start = time.perf_counter()
-            ours = TripletScorer(bertscore_model=MODEL, cache=Path(cache)).score(predicted, gold)
-            seconds[way] = time.perf_counter() - start
-            difference = max(difference, largest_difference(ours, direct))
-        size = sum(path.stat().st_size for path in Path(cache).rglob("*") if path.is_file())
-    print(
-        f"  cache {size / 1e6:.0f} MB;", *(f"{way} {took:.1f} s;" for way, took in seconds.items())
-    )
-    return seconds, difference
+    load_encoder.cache_clear()
+    start = time.perf_counter()
+    ours = TripletScorer(bertscore_model=f"{model}:{LAYERS}").score(predicted, gold)
+    seconds["claimtasks"] = time.perf_counter() - start
+    return seconds, largest_difference(ours, direct)
 
 
 def main() -> None:
@@ -117,11 +95,14 @@ def main() -> None:
     parser.add_argument("csv", type=Path, nargs="+", help="the split to score, then other splits")
     parser.add_argument("--charts", type=int, default=25, help="charts a round")
     parser.add_argument("--rounds", type=int, default=2, help="each draws other charts")
+    parser.add_argument("--model", default=MODEL, help="a folder with the same shape of model")
     arguments = parser.parse_args()
 
-    # Downloads and WordNet's index are charged to neither side.
-    TripletScorer(bertscore_model=MODEL).prepare()
-    print(f"{torch.get_num_threads()} threads, {torch.backends.cpu.get_cpu_capability()}")
+    # Downloads, WordNet's index and the device's start-up are charged to neither side.
+    TripletScorer(bertscore_model=f"{arguments.model}:{LAYERS}").score(
+        *workload(arguments.csv, 1, 0)
+    )
+    print(f"On {best_device()}, {torch.get_num_threads()} threads")
     totals: dict[str, float] = defaultdict(float)
     worst = 0.0
     for seed in range(arguments.rounds):
@@ -132,9 +113,7 @@ def main() -> None:
             f"{len(predicted):,} claims, {pairs:,} pairs, {sum(map(len, predicted)):,} predicted "
             f"triplets ({len(ours):,} distinct), {len(true):,} distinct gold triplets"
         )
-        seconds, difference = measure(predicted, gold)
-        seconds["CPU limit, cold"] = matrix_product_seconds(ours | true)
-        seconds["CPU limit, cached"] = matrix_product_seconds(ours - true)
+        seconds, difference = measure(predicted, gold, arguments.model)
         worst = max(worst, difference)
         for way, took in seconds.items():
             totals[way] += took

@@ -28,9 +28,3 @@ class Visuals(dict[str, Any]):
 
     def get(self, key: str, default: Any = None) -> Any:
         return self[key] if key == "visual" else default
-
-
-def pictures_of(request: Any) -> tuple[Picture, ...]:
-    """The pictures of a request that one of our tasks made."""
-    pictures: tuple[Picture, ...] = request.args[2].pictures if len(request.args) > 2 else ()
-    return pictures

@@ -4,32 +4,25 @@ Each distinct text is embedded once, and one matrix product compares it with all
 tokens. Claims go through in groups of bounded size, so memory does not grow with the run.
 """
 
-import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
-from pathlib import Path
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from lm_eval_claimtasks.files.disk import is_writable, write_atomically
-from lm_eval_claimtasks.fingerprints import fingerprint
-from lm_eval_claimtasks.scoring.token_vectors import Tokens, Vectors, load_encoder
+from lm_eval_claimtasks.engines.token_vectors import Tokens, Vectors, load_encoder
 
 Claim = tuple[tuple[str, ...], tuple[str, ...]]
 """Predicted texts and gold texts."""
 
 # About 60,000 tokens, which are 250 MB of roberta-large's vectors.
 _GROUP_CHARS = 240_000
-_CHECKSUM_BYTES = 4
 
 
 class BertScore:
-    def __init__(self, model: str, cache: Path | None = None) -> None:
+    def __init__(self, model: str) -> None:
         self._encoder = load_encoder(model)
-        self._cache = cache and _VectorCache(cache / self._encoder.identity, self._encoder.width)
 
     def pair_scores(self, claims: Sequence[Claim]) -> Iterator[tuple[int, NDArray[np.float64]]]:
         """Each claim's index and its predicted x gold matrix, in no fixed order."""
@@ -39,7 +32,6 @@ class BertScore:
                 by_gold[gold].append(index)
             else:
                 yield index, np.zeros((len(predicted), len(gold)))
-        self._encoder.use_gpu()
         try:
             for group in _groups(claims, (index for same in by_gold.values() for index in same)):
                 yield from zip(group, self._score([claims[index] for index in group]), strict=True)
@@ -49,25 +41,14 @@ class BertScore:
     def _score(self, claims: Sequence[Claim]) -> Iterator[NDArray[np.float64]]:
         texts = dict.fromkeys(text for predicted, gold in claims for text in predicted + gold)
         tokens = {text: self._encoder.tokenize(text) for text in texts}
-        vectors = self._vectors(
-            tokens.values(), {tokens[text] for _, gold in claims for text in gold}
-        )
+        distinct = list(dict.fromkeys(tokens.values()))
+        vectors = dict(zip(distinct, self._encoder.embed(distinct), strict=True))
 
         def side(texts: Iterable[str]) -> _Side:
             return _Side([tokens[text] for text in texts], vectors, self._encoder.unscored_ids)
 
         for predicted, gold in claims:
             yield _f1(side(predicted), side(gold))
-
-    def _vectors(self, texts: Iterable[Tokens], gold: set[Tokens]) -> dict[Tokens, Vectors]:
-        cache = self._cache
-        known = {text: found for text in gold if cache and (found := cache.read(text)) is not None}
-        new = [text for text in dict.fromkeys(texts) if text not in known]
-        for text, vectors in zip(new, self._encoder.embed(new), strict=True):
-            known[text] = vectors
-            if cache and text in gold:
-                cache.write(text, vectors)
-        return known
 
 
 def _groups(claims: Sequence[Claim], order: Iterable[int]) -> Iterator[list[int]]:
@@ -115,33 +96,3 @@ def _f1(predicted: _Side, gold: _Side) -> NDArray[np.float64]:
     f1 = np.divide(2 * precision * recall, total, out=np.zeros_like(total), where=total != 0)
     # Rounding can put a text's match with itself just over 1.
     return np.clip(f1, 0, 1)
-
-
-class _VectorCache:
-    """One file a text: a checksum, then its float32 vectors. Any fault is only a miss."""
-
-    def __init__(self, folder: Path, width: int) -> None:
-        self._folder = folder
-        self._width = width
-
-    def read(self, text: Tokens) -> Vectors | None:
-        with suppress(OSError, ValueError):
-            content = self._path(text).read_bytes()
-            checksum, payload = content[:_CHECKSUM_BYTES], content[_CHECKSUM_BYTES:]
-            if checksum == _checksum(text, payload):
-                return np.frombuffer(payload, "<f4").reshape(len(text), self._width)
-        return None
-
-    def write(self, text: Tokens, vectors: Vectors) -> None:
-        payload = vectors.astype("<f4").tobytes()
-        with suppress(OSError):
-            if is_writable(self._folder):
-                write_atomically(self._path(text), _checksum(text, payload) + payload)
-
-    def _path(self, text: Tokens) -> Path:
-        name = fingerprint(text)
-        return self._folder / name[:2] / name[2:]
-
-
-def _checksum(text: Tokens, payload: bytes) -> bytes:
-    return zlib.crc32(payload, zlib.crc32(repr(text).encode())).to_bytes(_CHECKSUM_BYTES)

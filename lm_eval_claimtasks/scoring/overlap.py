@@ -1,7 +1,6 @@
 """How close each claim's predicted triplets are to its gold triplets."""
 
 from collections.abc import Collection, Sequence
-from pathlib import Path
 from statistics import fmean
 from typing import TYPE_CHECKING
 
@@ -29,15 +28,13 @@ Texts = tuple[str, ...]
 class TripletScorer:
     """Each predicted triplet takes its best score over the gold ones; a claim takes their mean.
 
-    `bertscore_model` is a hub name or a folder, as `NAME` or `NAME:LAYER`. `cache` is a folder
-    for the gold triplets' embeddings.
+    `bertscore_model` is a hub name or a folder, as `NAME` or `NAME:LAYER`.
     """
 
     def __init__(
         self,
         metrics: Collection[str] = TRIPLET_METRICS,
         bertscore_model: str = "roberta-large",
-        cache: Path | None = None,
     ) -> None:
         refuse(
             (name for name in metrics if name not in TRIPLET_METRICS),
@@ -46,7 +43,6 @@ class TripletScorer:
         )
         self.metrics = tuple(name for name in TRIPLET_METRICS if name in metrics)
         self._bertscore_model = bertscore_model
-        self._cache = cache
         self._bertscore: BertScore | None = None
 
     def prepare(self) -> None:
@@ -89,7 +85,7 @@ class TripletScorer:
                 f"BERTScore needs torch and bert-score ({error}). "
                 "Install them: pip install 'lm-eval-claimtasks[hf]'."
             ) from None
-        self._bertscore = self._bertscore or BertScore(self._bertscore_model, self._cache)
+        self._bertscore = self._bertscore or BertScore(self._bertscore_model)
 
     def _score_words(self, predicted: Texts, gold: Texts) -> dict[str, float]:
         scores = {}

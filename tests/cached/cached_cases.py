@@ -3,6 +3,7 @@
 import copy
 import tempfile
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from unittest import mock
@@ -14,7 +15,14 @@ from lm_eval.api.instance import Instance
 from lm_eval.models.hf_vlms import HFMultimodalLM
 from PIL import Image
 
+from lm_eval_claimtasks.engines import memory
+from lm_eval_claimtasks.engines.devices import best_device
+from lm_eval_claimtasks.engines.vlm import engine
+from lm_eval_claimtasks.engines.vlm.decoder import Decoder
 from lm_eval_claimtasks.harness.cached.model import CachedMultimodalLM
+
+# On a GPU, convolutions would otherwise round to TF32, and differently in a larger batch.
+torch.backends.cudnn.allow_tf32 = False
 
 GREEDY = {"until": [], "do_sample": False, "temperature": 0.0, "max_gen_toks": 12}
 CLAIMS = ["It rose.", "It rose in the winter.", "Nothing fell below zero after 1990!"]
@@ -27,7 +35,28 @@ def model_folder(family):
 
 
 def load(family, **options):
-    return CachedMultimodalLM(model_folder(family), device="cpu", **{"dtype": "float32", **options})
+    return CachedMultimodalLM(
+        model_folder(family), device=str(best_device()), **{"dtype": "float32", **options}
+    )
+
+
+@cache
+def loaded(family):
+    """For tests that change nothing in it."""
+    return load(family)
+
+
+def spy(owner, name):
+    return mock.patch.object(owner, name, autospec=True, side_effect=getattr(owner, name))
+
+
+def give_memory(monkeypatch, lm, tokens):
+    budget = tokens * Decoder(lm.model).bytes_per_token
+    monkeypatch.setattr(memory, "bytes_for_batch", lambda model: budget)
+
+
+def set_limits(monkeypatch, limits=engine.GPU_LIMITS, **changes):
+    monkeypatch.setattr(engine, "limits_for", lambda device: replace(limits, **changes))
 
 
 def image(seed, size=(120, 70)):
@@ -65,6 +94,7 @@ def mixed_run(lm):
     pair = [charts[0], image(5, (90, 90))]
     requests += [request(lm, "Which?\n<image>\n<image>\nSay.", two) for two in (pair, pair[::-1])]
     requests.append(request(lm, "<image>\n" + "A long caption. " * 40, [charts[1]]))
+    requests += [request(lm, f"Judge the claim. {claim}", None) for claim in CLAIMS[1:]]
     return [*requests, copy.copy(requests[0])]
 
 
@@ -82,8 +112,16 @@ def without_overheads():
 
 def stock_replies(lm, requests):
     """One at a time, through the stock method on the same weights."""
+
+    def answer(each):
+        context, options, *extras = each.args
+        options = dict(options)
+        torch.manual_seed(options.pop("seed", 0))
+        unseeded = replace(each, arguments=(context, options, *extras))
+        return HFMultimodalLM.generate_until(lm, [unseeded], True)[0]
+
     with without_overheads():
-        return [HFMultimodalLM.generate_until(lm, [each], True)[0] for each in requests]
+        return [answer(each) for each in requests]
 
 
 def shared_replies(lm, requests):

@@ -11,6 +11,8 @@ from pathlib import Path
 import pytest
 from cached_cases import model_folder
 
+pytestmark = pytest.mark.slow
+
 CHARTS = 6
 CLAIMS = 4 * CHARTS
 WATCHED = Path(__file__).with_name("watched_lm_eval.py")
@@ -44,7 +46,7 @@ def outcome(run):
 def resumed(tmp_path_factory):
     folder = tmp_path_factory.mktemp("runs")
     cache = "--use_cache", folder / "cache"
-    killed, before = lm_eval(folder, "killed", *cache, KILL_AT_IMAGE="5")
+    killed, before = lm_eval(folder, "killed", *cache, "--max_batch_size", "4", KILL_AT_IMAGE="5")
     assert killed.returncode == -signal.SIGKILL, killed.stderr
     done, after = lm_eval(folder, "resumed", *cache)
     assert done.returncode == 0, done.stderr

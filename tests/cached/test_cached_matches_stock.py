@@ -1,21 +1,48 @@
 """In float32 the shared path gives the stock backend's replies, on every accepted family."""
 
 import dataclasses
-from functools import cache
+from functools import cache, partial
 
+import numpy as np
 import pytest
 import tiny_models
 import torch
-from cached_cases import claims, image, load, mixed_run, request, shared_replies, stock_replies
+from cached_cases import (
+    CLAIMS,
+    claims,
+    give_memory,
+    image,
+    load,
+    loaded,
+    mixed_run,
+    request,
+    set_limits,
+    shared_replies,
+    spy,
+    stock_replies,
+    without_overheads,
+)
+from lm_eval.models.hf_vlms import HFMultimodalLM
 
-from lm_eval_claimtasks.harness.cached import batch, decoder, engine, prefill, replies, support
+from lm_eval_claimtasks.engines.vlm import (
+    arena,
+    attention,
+    batch,
+    decoder,
+    drafts,
+    prompts,
+    support,
+    tower,
+)
+from lm_eval_claimtasks.harness.backends import hf
 
+pytestmark = pytest.mark.slow
 every_family = pytest.mark.parametrize("family", tiny_models.FAMILIES)
 
 
 @cache
 def reference(family):
-    lm = load(family)
+    lm = loaded(family)
     requests = mixed_run(lm)
     return lm, requests, stock_replies(lm, requests)
 
@@ -37,18 +64,37 @@ def test_a_mixed_run(family):
 @every_family
 def test_a_mixed_run_with_little_memory(family, monkeypatch):
     lm, requests, expected = reference(family)
-    monkeypatch.setattr(engine, "_BYTES_ELSEWHERE", 600 * decoder.Decoder(lm.model).bytes_per_token)
-    monkeypatch.setattr(prefill, "_PASS_TOKENS", 40)
-    monkeypatch.setattr(batch, "_SPARE_TOKENS", 2)
-    monkeypatch.setattr("lm_eval_claimtasks.harness.cached.tree._BLOCK", 11)
+    give_memory(monkeypatch, lm, 600)
+    set_limits(monkeypatch, pass_tokens=150)
+    monkeypatch.setattr(batch, "_SPARE_TOKENS", 4)
+    monkeypatch.setattr(attention, "_BLOCK", 31)
     assert shared_replies(lm, requests) == expected
 
 
-@pytest.mark.parametrize("family", ["idefics3", "smolvlm", "internvl"])
+@pytest.mark.parametrize("family", ["llava", "qwen3_vl", "gemma3"])
+def test_replies_that_outgrow_the_memory_pause_and_go_on(family, monkeypatch):
+    lm = load(family)
+    lm.model.generation_config.eos_token_id = None
+    options = {"do_sample": True, "temperature": 0.5, "repetition_penalty": 1.2, "max_gen_toks": 40}
+    requests = [request(lm, "<image>\nWell?", [image(n % 3)], seed=n, **options) for n in range(6)]
+    give_memory(monkeypatch, lm, 230)
+    monkeypatch.setattr(batch, "_SPARE_TOKENS", 3)
+    with spy(arena.Arena, "place") as place:
+        assert shared_replies(lm, requests) == stock_replies(lm, requests)
+    assert sum(len(call.args[1]) for call in place.call_args_list) > len(requests)
+
+
+def test_a_lone_reply_may_outgrow_the_memory(monkeypatch):
+    lm, requests, expected = reference("llava")
+    give_memory(monkeypatch, lm, 10)
+    monkeypatch.setattr(batch, "_SPARE_TOKENS", 4)
+    assert shared_replies(lm, requests[:4]) == expected[:4]
+
+
+@pytest.mark.parametrize("family", ["idefics3", "smolvlm", "llava", "internvl", "gemma3"])
 def test_tiles_encoded_together_as_on_a_gpu(family, monkeypatch):
     lm, requests, expected = reference(family)
-    untiled = dataclasses.replace(support.FAMILIES[family], tile_axis=None)
-    monkeypatch.setitem(support.FAMILIES, family, untiled)
+    monkeypatch.setattr(tower, "_TILE_BY_TILE_ON", None)
     assert shared_replies(lm, requests) == expected
 
 
@@ -58,11 +104,64 @@ def test_no_chat_template(family):
     requests = claims(lm, chat=False)
     # Prompts that end inside the image, or where another goes on.
     requests += [request(lm, text, [image(0)], chat=False) for text in ("<image>", "<image>\n") * 2]
+    requests += [request(lm, text, None, chat=False) for text in ("It rose.", "<s>It rose.", "I")]
     assert shared_replies(lm, requests) == stock_replies(lm, requests)
 
 
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"temperature": 1.5},
+        {"temperature": 2, "top_p": 0.6, "top_k": 0},
+        {"temperature": 3.0, "top_k": 3, "repetition_penalty": 1.3},
+        {"temperature": 1.0, "min_p": 0.2, "typical_p": 0.8},
+    ],
+)
+def test_a_draw_is_stocks_with_that_seed_whatever_its_neighbours(options):
+    lm = loaded("qwen3_vl")
+    options = options | {"do_sample": True, "temperature": float(options["temperature"])}
+    requests = [
+        request(lm, text, images, seed=seed, **options)
+        for text, images in (("<image>\nWell?", [image(0)]), ("Well?", None))
+        for seed in range(3)
+    ]
+    expected = stock_replies(lm, requests)
+    assert len(set(expected)) == len(expected)
+    assert shared_replies(lm, claims(lm) + requests[::-1])[: -len(requests) - 1 : -1] == expected
+    assert shared_replies(lm, requests[1:2]) == expected[1:2]
+
+
+def test_draws_without_a_seed_differ_and_follow_the_harnesss_seed():
+    lm = loaded("llava")
+    requests = [request(lm, "Well?", None, do_sample=True, temperature=1.5)] * 3
+    runs = []
+    for seed in (0, 0, 1):
+        torch.manual_seed(seed)
+        runs.append(shared_replies(lm, requests))
+    assert runs[0] == runs[1] != runs[2]
+    assert len(set(runs[0])) == 3
+
+
+@pytest.mark.parametrize("options", [{"add_bos_token": False}, {"think_end_token": "J"}])
+def test_the_stock_text_options(options):
+    lm, plain = load("llava", **options), loaded("llava")
+    requests = [request(lm, claim, None, max_gen_toks=30) for claim in CLAIMS]
+    assert shared_replies(lm, requests) == stock_replies(lm, requests)
+    assert shared_replies(lm, requests) != shared_replies(plain, requests)
+
+
+def test_finish_reasons_and_token_counts_are_stocks():
+    lm, requests, expected = reference("qwen2_vl")
+    requests = [*requests[:2], *requests[-3:], *claims(lm, 1, until=[expected[0][-1], "e"])]
+    generate = partial(HFMultimodalLM.generate_until, lm)
+    with without_overheads():
+        counted = [hf.stock_replies(lm, [each], generate)[0] for each in requests]
+    assert dict(lm.replies(requests)) == dict(enumerate(counted))
+    assert {reply.finish_reason for reply in counted} == {"stop", "length"}
+
+
 def test_stop_strings():
-    lm = load("qwen2_5_vl")
+    lm = loaded("qwen2_5_vl")
     whole = shared_replies(lm, claims(lm))
     stops = [whole[0][3:5], whole[-1][6]], whole[1][2], [""]
     requests = [each for until in stops for each in claims(lm, until=until)]
@@ -95,7 +194,7 @@ def test_the_stock_image_options(options):
 
 
 def test_palette_images_with_equal_bytes_are_told_apart():
-    lm = load("llava")
+    lm = loaded("llava")
     first = image(0).quantize(8)
     second = first.copy()
     second.putpalette(first.getpalette()[::-1])
@@ -106,31 +205,30 @@ def test_palette_images_with_equal_bytes_are_told_apart():
 
 
 def _alter_prompts(monkeypatch, **fields):
-    tokenise = engine.tokenise
+    tokenise = prompts.Prompter._tokenise
 
     def altered(*args):
         prompt = tokenise(*args)
         return dataclasses.replace(prompt, **{name: make(prompt) for name, make in fields.items()})
 
-    monkeypatch.setattr(engine, "tokenise", altered)
+    monkeypatch.setattr(prompts.Prompter, "_tokenise", altered)
 
 
 def flat_positions(monkeypatch):
-    _alter_prompts(monkeypatch, positions=lambda prompt: torch.arange(len(prompt)).expand(3, -1))
+    _alter_prompts(monkeypatch, positions=lambda prompt: np.tile(np.arange(len(prompt)), (3, 1)))
 
 
 def causal_images(monkeypatch):
-    _alter_prompts(monkeypatch, reach=lambda prompt: torch.arange(len(prompt)))
+    _alter_prompts(monkeypatch, ahead=lambda prompt: 0 * prompt.ahead)
 
 
 def images_confused(monkeypatch):
-    _alter_prompts(monkeypatch, marks=lambda prompt: prompt.marks.clamp(min=-1))
+    _alter_prompts(monkeypatch, marks=lambda prompt: prompt.marks.clip(min=-1))
 
 
 def reply_one_position_late(monkeypatch):
-    right = replies.Reply.position.fget
-    late = property(lambda reply: [axis + 1 for axis in right(reply)])
-    monkeypatch.setattr(replies.Reply, "position", late)
+    right = drafts.Draft.newest_position
+    monkeypatch.setattr(drafts.Draft, "newest_position", lambda self: [n + 1 for n in right(self)])
 
 
 def window_one_too_wide(monkeypatch):
@@ -140,10 +238,11 @@ def window_one_too_wide(monkeypatch):
     )
 
 
-def rows_unmasked(monkeypatch):
-    attend = batch.scaled_dot_product_attention
+def prefixes_not_copied(monkeypatch):
+    store = arena.Arena.store
+    monkeypatch.setattr(arena.Arena, "store", lambda *args: store(*args[:-1], None))
     monkeypatch.setattr(
-        batch, "scaled_dot_product_attention", lambda *args, **named: attend(*args[:3], **named)
+        arena.Arena, "_allocate", lambda _, like: like.new_zeros(9999, *like.shape[1:])
     )
 
 
@@ -156,7 +255,7 @@ def rows_unmasked(monkeypatch):
         ("gemma3", window_one_too_wide),
         ("llava_mistral", window_one_too_wide),
         ("idefics3", images_confused),
-        ("internvl", rows_unmasked),
+        ("internvl", prefixes_not_copied),
     ],
 )
 def test_the_comparison_notices_a_fault(family, fault, monkeypatch):

@@ -8,8 +8,10 @@ import torch
 from accelerate import DistributedType
 from cached_cases import claims, image, load, request, stock_replies, without_overheads
 
-from lm_eval_claimtasks.errors import ClaimTasksError
-from lm_eval_claimtasks.harness.cached import batch, model, support
+from lm_eval_claimtasks.engines.vlm import batch, support
+from lm_eval_claimtasks.errors import ClaimTasksError, log
+
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture
@@ -21,7 +23,7 @@ def lm():
 @pytest.fixture
 def warnings(monkeypatch):
     said = []
-    monkeypatch.setattr(model.log, "warning", lambda text, *args: said.append(text % args))
+    monkeypatch.setattr(log, "warning", lambda text, *args: said.append(text % args))
     return said
 
 
@@ -40,7 +42,6 @@ def assert_stock_replies_are_saved(lm, requests):
 @pytest.mark.parametrize(
     ("gen_kwargs", "cause"),
     [
-        ({"do_sample": True, "temperature": 0.9}, "sampling"),
         ({"num_beams": 2}, "num_beams=2"),
         ({"no_repeat_ngram_size": 1}, "no_repeat_ngram_size=1"),
         ({"max_length": 70}, "max_length=70"),
@@ -91,7 +92,7 @@ def test_unproven_models(lm, warnings, monkeypatch, change, cause):
     change(lm, monkeypatch)
     assert_stock_replies_are_saved(lm, claims(lm, charts=1))
     assert len(warnings) == 1
-    assert cause in warnings[0]
+    assert cause in warnings[0] and "vLLM" in warnings[0]
 
 
 def test_text_and_image_requests_in_one_list(lm, warnings):
@@ -107,14 +108,37 @@ def test_the_stock_path_keeps_the_batch_size(lm):
     assert [len(call.kwargs["input_ids"]) for call in generate.call_args_list] == [4, 2]
 
 
-@pytest.mark.parametrize(("most_rows", "last_words"), [(4, "4 replies at a time"), (0, "stock")])
+@pytest.mark.parametrize(
+    ("change", "most_rows", "sizes"),
+    [
+        (unknown_architecture, 99, [4, 2]),
+        (unknown_architecture, 3, [4, 2, 2, 2]),
+        (length_dependent_positions, 99, [1] * 6),
+    ],
+)
+def test_an_unproven_architecture_gets_batches_that_fit(lm, monkeypatch, change, most_rows, sizes):
+    change(lm, monkeypatch)
+    generate, tried = lm.model.generate, []
+
+    def cramped(**inputs):
+        tried.append(len(inputs["input_ids"]))
+        if tried[-1] > most_rows:
+            raise torch.OutOfMemoryError
+        return generate(**inputs)
+
+    monkeypatch.setattr(lm.model, "generate", cramped)
+    lm.generate_until(claims(lm, max_gen_toks=2), disable_tqdm=True)
+    assert tried == sizes
+
+
+@pytest.mark.parametrize(("most_rows", "last_words"), [(4, "batches of 4"), (0, "stock")])
 def test_running_out_of_memory_loses_no_reply(lm, warnings, monkeypatch, most_rows, last_words):
     step = batch.Batch.step
 
     def cramped(self):
-        if len(self.replies) > most_rows:
+        if len(self) > most_rows:
             raise torch.OutOfMemoryError
-        step(self)
+        return step(self)
 
     monkeypatch.setattr(batch.Batch, "step", cramped)
     assert_stock_replies_are_saved(lm, claims(lm, charts=1, max_gen_toks=2) + claims(lm))

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from lm_eval.__main__ import cli_evaluate
 
-from lm_eval_claimtasks.harness.cached.replies import Reply
-from lm_eval_claimtasks.harness.cached.tower import Tower
+from lm_eval_claimtasks.engines.vlm.tower import Tower
+from lm_eval_claimtasks.harness.cached.model import CachedMultimodalLM
 
 EVENTS = Path(os.environ["EVENTS"])
 
@@ -23,6 +23,6 @@ def noting(event, method):
     return noted
 
 
-Tower.features = noting("image", Tower.features)
-Reply.text = noting("reply", Reply.text)
+Tower.inputs = noting("image", Tower.inputs)
+CachedMultimodalLM._reply = noting("reply", CachedMultimodalLM._reply)
 cli_evaluate()

@@ -9,11 +9,14 @@ import transformers
 from model_card import model_card_tables
 from PIL import Image
 
-from lm_eval_claimtasks import devices
 from lm_eval_claimtasks.benchmarks.climateviz.deplot import extract_tables
-from lm_eval_claimtasks.benchmarks.climateviz.deplot_batch import Batch
+from lm_eval_claimtasks.engines import devices
+from lm_eval_claimtasks.engines.deplot import DePlot
+from lm_eval_claimtasks.engines.deplot_batch import Batch
 from lm_eval_claimtasks.errors import ClaimTasksError
 from lm_eval_claimtasks.files.images import Picture
+
+pytestmark = pytest.mark.slow
 
 MAX_TOKENS = 40
 
@@ -49,8 +52,9 @@ def test_tables_equal_generate(model, pictures, expected, batch_size):
 
 def test_a_table_that_ends_on_its_last_token_is_not_cut(model, pictures, expected):
     index, table, _ = min(expected, key=lambda found: (found[2], len(found[1])))
+    deplot = DePlot(model)
     for limit in range(1, MAX_TOKENS):
-        [(_, found, cut)] = extract_tables([pictures[index]], model, max_tokens=limit)
+        [(_, found, cut)] = deplot.read([pictures[index]], None, limit)
         assert [(found, cut)] == model_card_tables([pictures[index]], model, limit)
         if not cut:
             break
@@ -64,24 +68,26 @@ def test_a_table_comes_before_later_charts_are_opened(model, pictures, monkeypat
     assert opened == pictures[:2]
 
 
-def test_a_gpu_that_fills_up_loses_and_repeats_no_table(model, pictures, expected, monkeypatch):
+def test_a_gpu_that_fills_up_loses_and_repeats_no_table(
+    model, pictures, expected, monkeypatch, caplog
+):
     sizes, start, add = [], Batch.__init__, Batch.add
 
     def start_and_note(self, model, size, *limits):
         sizes.append(size)
         start(self, model, size, *limits)
 
-    def add_until_full(self, name, patches):
-        if name == 5 and len(sizes) <= 3:
+    def add_until_full(self, item):
+        if item[0] == 5 and len(sizes) <= 3:
             raise torch.OutOfMemoryError
-        add(self, name, patches)
+        return add(self, item)
 
     monkeypatch.setattr(devices, "best_device", lambda: torch.device("cpu", 0))
-    monkeypatch.setattr(devices, "free_gpu_memory", lambda device: None)
+    monkeypatch.setattr("gc.collect", lambda: None)
     monkeypatch.setattr(Batch, "__init__", start_and_note)
     monkeypatch.setattr(Batch, "add", add_until_full)
-    with pytest.warns(UserWarning, match="using the CPU"):
-        assert sorted(extract_tables(pictures, model, 4, MAX_TOKENS)) == expected
+    assert sorted(extract_tables(pictures, model, 4, MAX_TOKENS)) == expected
+    assert "using the CPU" in caplog.text
     assert sizes == [4, 2, 1, 4]
 
 

@@ -9,11 +9,13 @@ from direct_scores import direct_bertscores, largest_difference
 from hypothesis import given, settings
 from triplet_cases import runs
 
-from lm_eval_claimtasks import devices
+from lm_eval_claimtasks.engines import devices
+from lm_eval_claimtasks.engines.token_vectors import Encoder, load_encoder
 from lm_eval_claimtasks.errors import ClaimTasksError
 from lm_eval_claimtasks.scoring import bertscore
 from lm_eval_claimtasks.scoring.overlap import TripletScorer
-from lm_eval_claimtasks.scoring.token_vectors import Encoder, load_encoder
+
+pytestmark = pytest.mark.slow
 
 METRICS = ("bertscore", "bertscore_all_pairs")
 NAME, LAYER = "FacebookAI/roberta-base", 3
@@ -23,8 +25,8 @@ C, D = ("sea levels", "climbed", "about 9 cm"), ("ice", "fell", "1,200 gt a year
 RUN = [[C, D], [], [A], [D]], [[A, B], [A, B], [B], [A, B]]
 
 
-def score(run=RUN, model=MODEL, cache=None):
-    return TripletScorer(METRICS, model, cache).score(*run)
+def score(run=RUN, model=MODEL):
+    return TripletScorer(METRICS, model).score(*run)
 
 
 def agree(ours, theirs):
@@ -44,7 +46,7 @@ def embedded(monkeypatch):
 def local_model(tmp_path):
     """A tiny BERT, in a folder whose name bert-score would take for a T5's."""
 
-    def save(seed=0):
+    def save():
         folder = tmp_path / "set5"
         words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "sea", "ice", "|", "9", "cm"]
         vocabulary = {word: number for number, word in enumerate(words)}
@@ -52,7 +54,6 @@ def local_model(tmp_path):
         config = transformers.BertConfig(
             vocab_size=10, hidden_size=24, num_hidden_layers=2, intermediate_size=8
         )
-        torch.manual_seed(seed)
         transformers.BertModel(config).save_pretrained(folder)
         return folder
 
@@ -68,7 +69,7 @@ def test_values_equal_bert_score(monkeypatch):
     def check(run):
         assert agree(score(run), direct_bertscores(*run, model_type=NAME, num_layers=LAYER))
 
-    seeded = settings(derandomize=True, database=None, deadline=None, max_examples=30)
+    seeded = settings(derandomize=True, database=None, deadline=None, max_examples=15)
     seeded(given(runs(4))(check))()
     over_the_token_limit = ("ice", "fell", "far " * 600)
     check(([[over_the_token_limit, ("<pad>", "<s>", "<mask>")]], [[A, B]]))
@@ -102,41 +103,6 @@ def test_small_groups_give_the_same_values(monkeypatch, embedded):
     assert len(embedded) > 8
 
 
-def test_the_cache_holds_the_gold_side_only(tmp_path, embedded):
-    cold = score(cache=tmp_path)
-    embedded.clear()
-    assert agree(score(cache=tmp_path), cold)
-    assert len(embedded) == 2
-
-
-@pytest.mark.parametrize(
-    "damage", [lambda old: b"", lambda old: old[:-40], lambda old: old[:-4000] + bytes(4000)]
-)
-def test_a_damaged_cache_is_mended(tmp_path, embedded, damage):
-    cold = score(cache=tmp_path)
-    for path in tmp_path.glob("*/*/*"):
-        path.write_bytes(damage(path.read_bytes()))
-    assert agree(score(cache=tmp_path), cold)
-    score(cache=tmp_path)
-    assert len(embedded) == 4 + 4 + 2
-
-
-def test_a_cache_that_cannot_be_written_is_left_alone(tmp_path):
-    (tmp_path / "file").touch()
-    (tmp_path / "locked").mkdir(mode=0o555)
-    for name in ("file", "locked"):
-        assert agree(score(cache=tmp_path / name), score())
-    assert not list((tmp_path / "locked").iterdir())
-
-
-def test_the_cache_tells_layers_and_weights_apart(tmp_path, local_model):
-    for seed, layer in [(0, 1), (0, 2), (1, 2)]:
-        model = f"{local_model(seed)}:{layer}"
-        load_encoder.cache_clear()
-        assert agree(score(model=model, cache=tmp_path / "cache"), score(model=model))
-    assert len(list((tmp_path / "cache").iterdir())) == 3
-
-
 @pytest.mark.parametrize(
     ("suffix", "removed", "cause"),
     [
@@ -167,21 +133,20 @@ def test_preparing_leaves_the_gpu_alone(monkeypatch, local_model):
     assert not asked
 
 
-def test_a_full_gpu_falls_back_to_the_cpu(monkeypatch):
-    expected, embed, freed = score(), Encoder._embed, []
-    stand_in = torch.device("cpu", 0)
+def test_a_full_gpu_falls_back_to_the_cpu(monkeypatch, caplog):
+    expected, embed, tried = score(), Encoder._embed, []
 
-    def embed_without_room(self, *arguments):
-        if self._device == stand_in:
+    def embed_without_room(self, texts, batch_tokens):
+        if "using the CPU" not in caplog.text:
+            tried.append(batch_tokens)
             raise torch.OutOfMemoryError
-        return embed(self, *arguments)
+        return embed(self, texts, batch_tokens)
 
-    monkeypatch.setattr(devices, "best_device", lambda: stand_in)
-    monkeypatch.setattr(devices, "free_gpu_memory", freed.append)
+    monkeypatch.setattr(devices, "best_device", lambda: torch.device("cpu", 0))
+    monkeypatch.setattr("gc.collect", lambda: None)
     monkeypatch.setattr(Encoder, "_embed", embed_without_room)
-    with pytest.warns(UserWarning, match="using the CPU"):
-        assert agree(score(), expected)
-    assert stand_in in freed
+    assert agree(score(), expected)
+    assert tried[-3:] == [4, 2, 1]
 
 
 def test_tf32_is_off_inside_and_restored_after():

@@ -24,7 +24,7 @@ def extract_tables(
     if not pictures:
         return iter(())
     try:
-        from lm_eval_claimtasks.benchmarks.climateviz.deplot_model import DePlot
+        from lm_eval_claimtasks.engines.deplot import DePlot
     except ImportError as error:
         raise ClaimTasksError(
             f"DePlot needs torch and transformers ({error}). "

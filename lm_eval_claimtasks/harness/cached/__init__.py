@@ -1,1 +1,1 @@
-"""The `hf-multimodal-cached` backend: each image and each shared prefix is computed once."""
+"""The `hf-multimodal-cached` backend: the harness's side of `engines.vlm`."""

@@ -1,37 +1,41 @@
-"""The harness model: decides which requests share work, and saves each reply as it comes."""
+"""The harness model: gives the engine what it can take, and the stock backend the rest."""
 
-import gc
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any
+from unittest.mock import patch
 
-from lm_eval.api.model import CacheHook
 from lm_eval.models.hf_vlms import HFMultimodalLM
+from lm_eval.models.utils import postprocess_generated_text
+from more_itertools import chunked, map_reduce
 from tqdm import tqdm
 
-from lm_eval_claimtasks.devices import is_out_of_memory
+from lm_eval_claimtasks.engines import memory
+from lm_eval_claimtasks.engines.vlm import engine, support
+from lm_eval_claimtasks.engines.vlm.drafts import Written
+from lm_eval_claimtasks.engines.vlm.jobs import Job
 from lm_eval_claimtasks.errors import log
-from lm_eval_claimtasks.harness.cached import engine
-from lm_eval_claimtasks.harness.cached.jobs import Job, JobReader
-from lm_eval_claimtasks.harness.cached.support import CannotShare, model_obstacle
+from lm_eval_claimtasks.harness.backends.hf import stock_replies, with_reasoning
+from lm_eval_claimtasks.harness.cached.requests import JobReader
 from lm_eval_claimtasks.harness.lengths import refuse_overlong
 from lm_eval_claimtasks.harness.patches import CACHED_MODEL
-from lm_eval_claimtasks.replies import Reply
+from lm_eval_claimtasks.replies import LENGTH, STOP, Reply, Usage
 
-_GPU_ROWS = 64
-# A CPU gains little from more, and an interruption loses the replies being written.
-_CPU_ROWS = 16
+# For an architecture that the engine does not take. Padding eats what a CPU gains from more.
+_STOCK_GPU_BATCH = 32
+_STOCK_CPU_BATCH = 4
 
-Answers = Iterator[tuple[int, Reply]]
+Replies = Iterator[tuple[int, Reply]]
 
 
 class CachedMultimodalLM(HFMultimodalLM):
     """`hf-multimodal` with the same arguments and replies, but no image or prefix read twice."""
 
-    cache_hook: Any
-
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
+    def __init__(
+        self, *args: Any, batch_size: int | str = 1, max_batch_size: int | None = None, **more: Any
+    ) -> None:
+        given = 1 if str(batch_size).startswith("auto") else batch_size
+        super().__init__(*args, batch_size=given, max_batch_size=max_batch_size, **more)
         self._obstacles_told: set[str] = set()
         if hasattr(self, "accelerator") and self.world_size == 1:
             # The harness splits the work only over GPUs; CPU processes would each do all of it.
@@ -39,80 +43,94 @@ class CachedMultimodalLM(HFMultimodalLM):
             self._world_size = self.accelerator.num_processes
 
     def generate_until(self, requests: Sequence[Any], disable_tqdm: bool = False) -> list[str]:
-        replies = {}
+        texts = {}
         hidden = disable_tqdm or self.rank != 0
         with tqdm(total=len(requests), disable=hidden, desc="Running generate_until") as progress:
             for index, reply in self.replies(requests):
                 self.cache_hook.add_partial("generate_until", requests[index].args, reply.text)
-                replies[index] = reply.text
+                texts[index] = reply.text
                 progress.update()
-        return [replies[index] for index in range(len(requests))]
+        return [texts[index] for index in range(len(requests))]
 
-    def replies(self, requests: Sequence[Any]) -> Answers:
+    def replies(self, requests: Sequence[Any]) -> Replies:
         """Each request's index and reply, as soon as it is finished. Saves nothing."""
         refuse_overlong(self, requests)
-        jobs = self._shareable(requests)
+        if not requests:
+            return
+        if obstacle := self._why_batches_must_stay():
+            yield from self._as_stock(dict(enumerate(requests)), obstacle, self.batch_size)
+        elif obstacle := support.why_unproven(self.model, self.processor):
+            size = _STOCK_CPU_BATCH if self.device.type == "cpu" else _STOCK_GPU_BATCH
+            size = self.batch_size if self.batch_size > 1 else self._capped(size)
+            yield from self._as_stock(dict(enumerate(requests)), obstacle, size)
+        else:
+            yield from self._shared(requests)
+
+    def _why_batches_must_stay(self) -> str | None:
+        """What rules out both the engine and a batch size of our choosing."""
+        if support.rotation_depends_on_length(self.model, self.max_length):
+            return "the model's rotary positions depend on the prompt's length"
+        launched = hasattr(self, "accelerator") and self.accelerator.distributed_type.value
+        sharded = getattr(self.model, "tp_size", None) or getattr(self.model, "fsdp_size", None)
+        if sharded or (launched and not launched.startswith("MULTI_")):
+            return "the model is sharded over processes that must step together"
+        return None
+
+    def _shared(self, requests: Sequence[Any]) -> Replies:
+        reader, jobs = JobReader(self), {}
+        refused: dict[str, dict[int, Any]] = {}
+        for index, request in enumerate(requests):
+            try:
+                jobs[index] = reader.read(index, request)
+            except support.CannotShare as obstacle:
+                refused.setdefault(str(obstacle), {})[index] = request
         # These go first: the stock backend may reject one, and should do so early.
-        yield from self._answer_as_stock(
-            requests, [i for i in range(len(requests)) if i not in jobs]
-        )
-        rows = _CPU_ROWS if self.device.type == "cpu" else _GPU_ROWS
-        rows = min(max(rows, self.batch_size), self.max_batch_size or rows)
-        while jobs and rows:
-            try:
-                for index, reply in engine.answer(self, list(jobs.values()), rows):
-                    del jobs[index]
-                    yield index, reply
-            except CannotShare as obstacle:
-                self._tell(str(obstacle))
-                rows = 0
-            except RuntimeError as error:
-                if not is_out_of_memory(error):
-                    raise
-                rows //= 4
-                if rows:
-                    log.warning("Out of memory; going on with %d replies at a time.", rows)
-                else:
-                    self._tell("sharing ran out of memory")
-            gc.collect()
-        yield from self._answer_as_stock(requests, list(jobs))
-
-    def _shareable(self, requests: Sequence[Any]) -> dict[int, Job]:
-        with_images = [index for index, request in enumerate(requests) if len(request.args) > 2]
-        if with_images and (reason := model_obstacle(self)):
-            self._tell(reason)
-            return {}
-        reader = JobReader(self)
-        jobs = {}
-        for index in with_images:
-            try:
-                jobs[index] = reader.read(index, requests[index])
-            except CannotShare as obstacle:
-                self._tell(str(obstacle))
-        return jobs
-
-    def _answer_as_stock(self, requests: Sequence[Any], indices: list[int]) -> Answers:
-        """A batch at a time and of one kind, because stock judges a list by its first request."""
-        kinds = defaultdict(list)
-        for index in sorted(indices, key=lambda index: -len(requests[index].args[0])):
-            args = requests[index].args
-            kinds[len(args), repr(args[1])].append(index)
-        for kind in kinds.values():
-            for start in range(0, len(kind), self.batch_size):
-                batch = kind[start : start + self.batch_size]
-                yield from zip(
-                    batch, self._stock_replies([requests[i] for i in batch]), strict=True
-                )
-
-    def _stock_replies(self, requests: list[Any]) -> list[Reply]:
-        # Stock would save each reply under a key that leaves the images out.
-        hook, self.cache_hook = self.cache_hook, CacheHook(None)
+        for cause, alike in refused.items():
+            yield from self._as_stock(alike, cause, self.batch_size)
+        rows = self._capped(max(engine.limits_for(self.device).rows, self.batch_size))
+        pending = dict(jobs)
         try:
-            return list(map(Reply, super().generate_until(requests, disable_tqdm=True)))
-        finally:
-            self.cache_hook = hook
+            for index, written in engine.answer(self.model, self.processor, pending, rows):
+                yield index, self._reply(jobs[index], written)
+            return
+        except support.CannotShare as obstacle:
+            cause = str(obstacle)
+        except memory.NoRoom:
+            cause = "sharing ran out of memory"
+        yield from self._as_stock({i: requests[i] for i in pending}, cause, self.batch_size)
 
-    def _tell(self, obstacle: str) -> None:
+    def _reply(self, job: Job, written: Written) -> Reply:
+        stops = [stop for stop, _ in job.rules.stops]
+        reply = Reply(
+            postprocess_generated_text(self.tok_decode(written.tokens), stops, None),
+            LENGTH if written.cut_off else STOP,
+            Usage(written.prompt_tokens, len(written.tokens)),
+        )
+        return with_reasoning(self, reply, written.tokens, stops)
+
+    def _as_stock(self, requests: dict[int, Any], obstacle: str, size: int) -> Replies:
         if obstacle not in self._obstacles_told:
             self._obstacles_told.add(obstacle)
-            log.warning("%s takes the slower stock path, because %s.", CACHED_MODEL, obstacle)
+            log.warning(
+                "%s takes the slower stock path, at batch size %d, because %s. "
+                "On a GPU, vLLM may be much faster: --model vllm-vlm.",
+                *(CACHED_MODEL, size, obstacle),
+            )
+        return memory.halving(self._stock_batches, requests, size)
+
+    def _stock_batches(self, requests: dict[int, Any], size: int) -> Replies:
+        """Each is of one kind, because stock judges a list by its first request."""
+        longest_first = sorted(requests, key=lambda index: -len(requests[index].args[0]))
+        kinds = map_reduce(longest_first, lambda index: _kind(requests[index]))
+        generate = partial(HFMultimodalLM.generate_until, self)
+        for batch in (batch for kind in kinds.values() for batch in chunked(kind, size)):
+            with patch.object(self, "batch_size_per_gpu", size):
+                replies = stock_replies(self, [requests[index] for index in batch], generate)
+            yield from zip(batch, replies, strict=True)
+
+    def _capped(self, rows: int) -> int:
+        return min(rows, int(self.max_batch_size or rows))
+
+
+def _kind(request: Any) -> tuple[int, str]:
+    return len(request.args), repr(request.args[1])

@@ -1,7 +1,7 @@
 """Load DePlot and keep its batch full of charts, on whichever device has room."""
 
-import warnings
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
 import matplotlib
@@ -9,8 +9,9 @@ import torch
 import transformers
 from torchvision.transforms.functional import pil_to_tensor
 
-from lm_eval_claimtasks import devices
-from lm_eval_claimtasks.benchmarks.climateviz.deplot_batch import Batch, bytes_per_chart
+from lm_eval_claimtasks.engines import memory
+from lm_eval_claimtasks.engines.batching import keep_full
+from lm_eval_claimtasks.engines.deplot_batch import Batch, Table, bytes_per_chart
 from lm_eval_claimtasks.errors import ClaimTasksError, first_few
 from lm_eval_claimtasks.files.images import Picture
 
@@ -18,7 +19,6 @@ HEADER = "Generate underlying data table of the figure below:"
 # The processor's own font is a download from another hub repository.
 FONT = Path(matplotlib.get_data_path()) / "fonts" / "ttf" / "DejaVuSans.ttf"
 
-_CPU_BATCH_BYTES = 3 * 2**30
 _MOST_CHARTS = 64
 
 
@@ -42,46 +42,25 @@ class DePlot:
         )
         if report["missing_keys"]:
             raise ValueError(f"its weights lack {first_few(sorted(report['missing_keys']))}")
-        devices.use_onednn(self._model)
 
     def read(
         self, pictures: Sequence[Picture], batch_size: int | None, max_tokens: int
     ) -> Iterator[tuple[int, str, bool]]:
-        """When the GPU runs out of memory, go on with half the batch, and at last on the CPU."""
-        unread = dict(enumerate(pictures))
-        device, size = devices.best_device(), batch_size
-        while unread:
-            try:
-                self._model.to(device)
-                size = min(size or self._charts_that_fit(device, max_tokens), len(unread))
-                for index, tokens, cut in self._decode(dict(unread), size, max_tokens):
-                    del unread[index]
-                    yield index, self._processor.decode(tokens, skip_special_tokens=True), cut
-            except RuntimeError as error:
-                if device == devices.CPU or not devices.is_out_of_memory(error):
-                    raise
-                size = (size or 0) // 2
-            devices.free_gpu_memory(device)
-            if size == 0:
-                warnings.warn("The GPU has no room for DePlot; using the CPU.", stacklevel=1)
-                device, size = devices.CPU, batch_size
+        max_patches = self._processor.image_processor.max_patches
 
-    def _charts_that_fit(self, device: torch.device, max_tokens: int) -> int:
-        # Only CUDA says how much is free; other accelerators tend to share main memory.
-        room = torch.cuda.mem_get_info()[0] // 2 if device.type == "cuda" else _CPU_BATCH_BYTES
-        each = bytes_per_chart(self._model, self._processor.image_processor.max_patches, max_tokens)
-        return max(1, min(room // each, _MOST_CHARTS))
+        def first_size() -> int:
+            each = bytes_per_chart(self._model, max_patches, max_tokens)
+            fitting = max(1, min(memory.bytes_for_batch(self._model) // each, _MOST_CHARTS))
+            return min(batch_size or fitting, len(pictures))
 
-    def _decode(
-        self, pictures: dict[int, Picture], size: int, max_tokens: int
-    ) -> Iterator[tuple[int, list[int], bool]]:
-        batch = Batch(self._model, size, self._processor.image_processor.max_patches, max_tokens)
-        for index, picture in pictures.items():
-            batch.add(index, self._patches(picture))
-            while len(batch) == size:
-                yield from batch.step()
-        while len(batch):
-            yield from batch.step()
+        def decode(unread: dict[int, Picture], size: int) -> Iterator[tuple[int, Table]]:
+            charts = ((index, partial(self._patches, each)) for index, each in unread.items())
+            return keep_full(Batch(self._model, size, max_patches, max_tokens), charts, size)
+
+        pending = dict(enumerate(pictures))
+        tables = memory.on_best_device("DePlot", self._model, decode, pending, first_size)
+        for index, (tokens, cut) in tables:
+            yield index, self._processor.decode(tokens, skip_special_tokens=True), cut
 
     def _patches(self, picture: Picture) -> torch.Tensor:
         """The chart under DePlot's instruction, less the padding that would need a mask."""

@@ -8,14 +8,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
-from torch.nn.attention import SDPBackend, sdpa_kernel
 from transformers import AttentionInterface
 
-from lm_eval_claimtasks.harness.cached.support import CannotShare
+from lm_eval_claimtasks.engines.vlm.support import CannotShare
 
 _IMPLEMENTATION = "claimtasks_delegated"
-# cuDNN plans anew for each shape, and here the shapes hardly repeat.
-_KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
 
 @dataclass(frozen=True)
@@ -24,9 +21,9 @@ class Layer:
 
     index: int
     query: torch.Tensor
-    """[head, token, width]"""
+    """[token, head, width]"""
     memory: torch.Tensor
-    """[key or value, key-value head, token, width]"""
+    """[token, key or value, key-value head, width]"""
     scale: float | None
     window: int | None
 
@@ -47,7 +44,8 @@ def _delegate(
     sliding_window: int | None = None,
     **_: Any,
 ) -> tuple[torch.Tensor, None]:
-    layer = Layer(module.layer_idx, query[0], torch.cat([key, value]), scaling, sliding_window)
+    memory = torch.stack([key[0].transpose(0, 1), value[0].transpose(0, 1)], dim=1)
+    layer = Layer(module.layer_idx, query[0].transpose(0, 1), memory, scaling, sliding_window)
     return attend(layer)[None], None
 
 
@@ -81,7 +79,7 @@ class Decoder:
         embeddings: torch.Tensor,
         positions: torch.Tensor,
         attend: Attend,
-        wanted: list[int] | slice = slice(None),
+        wanted: torch.Tensor | slice = slice(None),
         **extras: Any,
     ) -> torch.Tensor:
         """[wanted token, vocabulary], from [token, width] and [rotary axis, token]."""
@@ -95,17 +93,16 @@ class Decoder:
         stock = self._config._attn_implementation
         self._config._attn_implementation = _IMPLEMENTATION
         try:
-            with sdpa_kernel(_KERNELS):
-                hidden = self._text_model(
-                    inputs_embeds=embeddings[None],
-                    position_ids=positions if len(positions) == 1 else positions[:, None],
-                    use_cache=False,
-                    attend=counted,
-                    **extras,
-                ).last_hidden_state
+            hidden = self._text_model(
+                inputs_embeds=embeddings[None],
+                position_ids=positions if len(positions) == 1 else positions[:, None],
+                use_cache=False,
+                attend=counted,
+                **extras,
+            ).last_hidden_state
         finally:
             self._config._attn_implementation = stock
         if attended != list(range(self._config.num_hidden_layers)):
             raise CannotShare("some layers compute attention in a way of their own")
-        logits: torch.Tensor = self._head(hidden[0, wanted])
+        logits: torch.Tensor = self._head(hidden[0][wanted])
         return logits

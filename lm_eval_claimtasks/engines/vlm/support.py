@@ -34,37 +34,28 @@ FAMILIES = {
 _FIXED_ROTATIONS = {"default", "mrope", "linear", "llama3", "yarn"}
 
 
-def model_obstacle(lm: Any) -> str | None:
-    """Why nothing can be shared on this model, if so."""
-    model = lm.model
+def why_unproven(model: Any, processor: Any) -> str | None:
     text = model.config.get_text_config()
     family = FAMILIES.get(model.config.model_type)
     if not type(model).__module__.startswith("transformers.models."):
         return f"sharing is not proven for {type(model).__name__}"
     if family is None or text.model_type not in family.text_models:
         return f"sharing is not proven for {model.config.model_type} with {text.model_type}"
-    if type(lm.processor).__name__ != family.processor:
-        return f"sharing is not proven for {type(lm.processor).__name__}"
+    if type(processor).__name__ != family.processor:
+        return f"sharing is not proven for {type(processor).__name__}"
     if getattr(text, "use_bidirectional_attention", False) or not getattr(text, "is_causal", True):
         return "the text model is not causal"
-    if _rotation_depends_on_length(text, lm.max_length):
-        return "the model's rotary positions depend on the prompt's length"
-    if _ranks_step_together(lm):
-        return "the model is sharded over processes that must step together"
     return None
 
 
-def _rotation_depends_on_length(text: Any, max_length: int) -> bool:
-    rope = text.rope_parameters
-    kinds = {each["rope_type"] for each in ([rope] if "rope_type" in rope else rope.values())}
-    if max_length <= text.max_position_embeddings:
-        kinds.discard("dynamic")  # It rescales only past that length.
+def rotation_depends_on_length(model: Any, max_length: int) -> bool:
+    text = model.config.get_text_config()
+    rope = getattr(text, "rope_parameters", None) or {}
+    kinds = {each["rope_type"] for each in (rope, *rope.values()) if _names_a_rotation(each)}
+    if "dynamic" in kinds and max_length <= text.max_position_embeddings:
+        kinds.remove("dynamic")  # It rescales only past that length.
     return not kinds <= _FIXED_ROTATIONS
 
 
-def _ranks_step_together(lm: Any) -> bool:
-    if lm.model.tp_size or lm.model.fsdp_size:
-        return True
-    if not hasattr(lm, "accelerator"):
-        return False
-    return not lm.accelerator.distributed_type.value.startswith("MULTI_")
+def _names_a_rotation(parameters: object) -> bool:
+    return isinstance(parameters, dict) and "rope_type" in parameters

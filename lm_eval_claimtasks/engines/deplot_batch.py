@@ -4,12 +4,17 @@
 key-value cache off. Here each row has its own position, and a finished row makes way at once.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch.nn.functional import scaled_dot_product_attention
 
-from lm_eval_claimtasks.devices import full_precision
+from lm_eval_claimtasks.engines.batching import Admission
+from lm_eval_claimtasks.engines.devices import full_precision
+
+Table = tuple[list[int], bool]
+"""The tokens, and whether the limit cut them off."""
 
 
 def bytes_per_chart(model: Any, max_patches: int, max_tokens: int) -> int:
@@ -45,7 +50,9 @@ class Batch:
         return len(self._rows)
 
     @full_precision()
-    def add(self, name: int, patches: torch.Tensor) -> None:
+    def add(self, item: tuple[int, Callable[[], torch.Tensor]]) -> Admission:
+        """A chart's name, and what gives its patches."""
+        name, patches = item[0], item[1]()
         row, count = len(self), len(patches)
         states = self._encoder(patches[None].to(self._device))[0]
         for block, cache in zip(self._decoder.layer, self._chart_cache, strict=True):
@@ -54,17 +61,18 @@ class Batch:
         self._chart_mask[row, ..., :count] = 0
         self._chart_mask[row, ..., count:] = -torch.inf
         self._rows.append((name, [self._start]))
+        return Admission.ADDED
 
     @full_precision()
-    def step(self) -> list[tuple[int, list[int], bool]]:
-        """Add a token to each row. Rows that finish leave, as (name, tokens, whether cut off)."""
+    def step(self) -> list[tuple[int, Table]]:
+        """Add a token to each row. Rows that finish leave."""
         finished = []
         # Backwards, so that the row that fills a gap has had its turn.
         for row, token in reversed(list(enumerate(self._logits().argmax(-1).tolist()))):
             name, tokens = self._rows[row]
             tokens.append(token)
             if token == self._end or len(tokens) > self._max_tokens:
-                finished.append((name, tokens, token != self._end))
+                finished.append((name, (tokens, token != self._end)))
                 self._remove(row)
         return finished
 

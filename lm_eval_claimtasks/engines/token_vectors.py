@@ -1,6 +1,5 @@
 """A text encoder cut off at BERTScore's layer: texts in, one unit vector a token out."""
 
-import warnings
 from collections.abc import Iterator, Sequence
 from functools import cache
 from pathlib import Path
@@ -12,9 +11,8 @@ import transformers
 from bert_score.utils import model2layers, sent_encode
 from numpy.typing import NDArray
 
-from lm_eval_claimtasks import devices
+from lm_eval_claimtasks.engines import devices, memory
 from lm_eval_claimtasks.errors import ClaimTasksError, first_few
-from lm_eval_claimtasks.fingerprints import fingerprint
 
 Tokens = tuple[int, ...]
 Vectors = NDArray[np.float32]
@@ -59,8 +57,6 @@ class Encoder:
         config = transformers.AutoConfig.from_pretrained(name)
         if layer > config.num_hidden_layers:
             raise ValueError(f"it has {config.num_hidden_layers} layers, so no layer {layer}")
-        self.identity = fingerprint([name, _revision(name), layer])
-        """Equal identities give equal vectors for equal tokens."""
         self._tokenizer = transformers.AutoTokenizer.from_pretrained(name)
         if len(self._tokenizer) <= len(self._tokenizer.all_special_ids):
             raise ValueError("its tokenizer's files are missing")
@@ -69,73 +65,56 @@ class Encoder:
             self._tokenizer.model_max_length = getattr(config, "max_position_embeddings", 514) - 2
         self.unscored_ids = [self._tokenizer.cls_token_id, self._tokenizer.sep_token_id]
         self._model = _load_layers(name, layer)
-        self._device = devices.CPU
-        self.width = self.embed([self.tokenize("a trial run")])[0].shape[1]
-        devices.use_onednn(self._model)
+        list(self._embed({0: self.tokenize("a trial run")}, _CPU_BATCH_TOKENS))
 
     def tokenize(self, text: str) -> Tokens:
         return tuple(sent_encode(self._tokenizer, text))
 
-    def use_gpu(self) -> None:
-        """Run on the GPU, if there is one with room, until `release_gpu`."""
-        self._device = devices.best_device()
-
     def release_gpu(self) -> None:
-        device, self._device = self._device, devices.CPU
-        self._model.to(devices.CPU)
-        devices.free_gpu_memory(device)
+        memory.release_gpu(self._model)
 
     def embed(self, texts: Sequence[Tokens]) -> list[Vectors]:
-        if self._device != devices.CPU and texts:
-            try:
-                self._model.to(self._device)
-                return self._embed(texts, _GPU_BATCH_TOKENS)
-            except RuntimeError as error:
-                if not devices.is_out_of_memory(error):
-                    raise
-            warnings.warn("The GPU has no room for BERTScore; using the CPU.", stacklevel=1)
-            self.release_gpu()
-        return self._embed(texts, _CPU_BATCH_TOKENS)
+        """On the GPU, if there is one with room. The model stays there until `release_gpu`."""
 
-    def _embed(self, texts: Sequence[Tokens], batch_tokens: int) -> list[Vectors]:
-        vectors: dict[Tokens, Vectors] = {}
-        pad = self._tokenizer.pad_token_id or 0
-        for batch in _batches(texts, batch_tokens):
+        def batch_tokens() -> int:
+            return _CPU_BATCH_TOKENS if self._model.device == devices.CPU else _GPU_BATCH_TOKENS
+
+        pending = dict(enumerate(texts))
+        found = dict(
+            memory.on_best_device("BERTScore", self._model, self._embed, pending, batch_tokens)
+        )
+        return [found[number] for number in range(len(texts))]
+
+    def _embed(self, texts: dict[int, Tokens], batch_tokens: int) -> Iterator[tuple[int, Vectors]]:
+        pad, device = self._tokenizer.pad_token_id or 0, self._model.device
+        for numbers in _batches(texts, batch_tokens):
+            batch = [texts[number] for number in numbers]
             longest = len(batch[0])
             ids = [text + (pad,) * (longest - len(text)) for text in batch]
             mask = [[1] * len(text) + [0] * (longest - len(text)) for text in batch]
             with devices.full_precision():
                 states = self._model(
-                    torch.tensor(ids, device=self._device),
-                    attention_mask=torch.tensor(mask, device=self._device),
+                    torch.tensor(ids, device=device),
+                    attention_mask=torch.tensor(mask, device=device),
                 )[0]
                 rows = torch.nn.functional.normalize(states, dim=-1).cpu().numpy()
-            vectors |= {text: row[: len(text)] for text, row in zip(batch, rows, strict=True)}
-        return [vectors[text] for text in texts]
+            for number, row in zip(numbers, rows, strict=True):
+                yield number, row[: len(texts[number])]
 
 
-def _batches(texts: Sequence[Tokens], batch_tokens: int) -> Iterator[list[Tokens]]:
+def _batches(texts: dict[int, Tokens], batch_tokens: int) -> Iterator[list[int]]:
     """Longest first. A batch ends when it is full, or when padding costs more than a new one."""
-    batch: list[Tokens] = []
+    batch: list[int] = []
     padding = 0
-    for text in sorted(texts, key=len, reverse=True):
-        longest = len(batch[0]) if batch else 0
+    for number, text in sorted(texts.items(), key=lambda item: -len(item[1])):
+        longest = len(texts[batch[0]]) if batch else 0
         padding += max(0, longest - len(text))
         if longest * len(batch) >= batch_tokens or padding > batch_tokens // 32:
             yield batch
             batch, padding = [], 0
-        batch.append(text)
+        batch.append(number)
     if batch:
         yield batch
-
-
-def _revision(name: str) -> object:
-    """The hub's commit, or for a local folder whatever changes when its files do."""
-    folder = Path(transformers.utils.cached_file(name, "config.json")).parent
-    if not Path(name).is_dir():
-        return folder.name
-    files = {str(path.resolve()): path.stat() for path in folder.iterdir() if path.is_file()}
-    return {path: (stat.st_size, stat.st_mtime_ns) for path, stat in files.items()}
 
 
 def _load_layers(name: str, layer: int) -> Any:

@@ -1,0 +1,1 @@
+"""Torch code that runs a model, with one home for batching, memory and device logic."""

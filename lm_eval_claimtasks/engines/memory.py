@@ -1,0 +1,91 @@
+"""How much memory there is, and how work goes on when it runs out."""
+
+import gc
+from collections.abc import Callable, Iterator
+from typing import TypeVar
+
+import torch
+
+from lm_eval_claimtasks.engines import devices
+from lm_eval_claimtasks.engines.layers import faster_layers
+from lm_eval_claimtasks.errors import log
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+Work = Callable[[dict[int, Item], int], Iterator[tuple[int, Result]]]
+"""Takes numbered items and a batch size, and yields each item's number and result."""
+
+# The rest is for what a pass needs while it runs.
+_SHARE_OF_FREE_GPU_MEMORY = 0.7
+# Only CUDA says how much is free; other accelerators tend to share main memory.
+_BYTES_ELSEWHERE = 3 * 2**30
+
+
+class NoRoom(RuntimeError):
+    """Memory ran out even at batch size 1."""
+
+
+def bytes_for_batch(model: torch.nn.Module) -> int:
+    """What a batch may hold from one step to the next."""
+    gpus = {weight.device for weight in model.parameters() if weight.is_cuda}
+    if not gpus:
+        return _BYTES_ELSEWHERE
+    torch.cuda.empty_cache()
+    return int(_SHARE_OF_FREE_GPU_MEMORY * min(torch.cuda.mem_get_info(gpu)[0] for gpu in gpus))
+
+
+def halving(
+    work: Work[Item, Result], pending: dict[int, Item], size: int
+) -> Iterator[tuple[int, Result]]:
+    """Whenever memory runs out, go on at half the size. Finished items leave `pending`."""
+    while pending:
+        try:
+            for number, result in work(dict(pending), size):
+                del pending[number]
+                yield number, result
+            return
+        except RuntimeError as error:
+            if not _is_out_of_memory(error):
+                raise
+            cause = str(error)  # The error itself holds the failed pass's tensors.
+        gc.collect()
+        if not (size := size // 2):
+            raise NoRoom(cause)
+        log.warning("Out of memory; going on with batches of %d.", size)
+
+
+def on_best_device(
+    name: str,
+    model: torch.nn.Module,
+    work: Work[Item, Result],
+    pending: dict[int, Item],
+    first_size: Callable[[], int],
+) -> Iterator[tuple[int, Result]]:
+    """Move `model` to the GPU and work there; if it has no room, finish on the CPU."""
+
+    def attempt(device: torch.device) -> Iterator[tuple[int, Result]]:
+        model.to(device)
+        with faster_layers(model):
+            yield from halving(work, pending, first_size())
+
+    if (device := devices.best_device()) != devices.CPU:
+        try:
+            yield from attempt(device)
+            return
+        except RuntimeError as error:
+            if not _is_out_of_memory(error):
+                raise
+        log.warning("The GPU has no room for %s; using the CPU.", name)
+    yield from attempt(devices.CPU)
+
+
+def release_gpu(model: torch.nn.Module) -> None:
+    model.to(devices.CPU)
+    torch.cuda.empty_cache()
+
+
+def _is_out_of_memory(error: RuntimeError) -> bool:
+    # A full GPU also fails while it makes a context or a cuBLAS handle, with other error types.
+    signs = ("out of memory", "ALLOC_FAILED", "can't allocate memory")
+    known = isinstance(error, torch.OutOfMemoryError | NoRoom)
+    return known or any(sign in str(error) for sign in signs)
