@@ -37,8 +37,11 @@ def check(names: Sequence[str], options: Options, include_path: Path | None = No
             said.update(lines)
             continue
         labelled = sum(claim.label is not None for claim in loaded.claims)
-        has = [f"{len(loaded.claims):,} claims", f"{len(loaded.pictures):,} images"]
-        notes = dict.fromkeys([*has, *loaded.split.describe(labelled), *loaded.notes])
+        has = [f"{len(loaded.claims):,} claims"]
+        has += [f"{len(loaded.pictures):,} images"] if loaded.pictures else []
+        notes = dict.fromkeys(
+            [*has, *loaded.split.describe(labelled), *loaded.notes, *loaded.departures]
+        )
         print(f"ready       {spec.name}: {'; '.join(notes)}", flush=True)
     return int(bool(said and named))
 

@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+import lm_eval
 import pytest
 from chat_server import ChatServer, digest
 from PIL import Image
@@ -11,6 +12,7 @@ from test_climateviz_files import RESAVED
 from typer.testing import CliRunner
 
 from lm_eval_claimtasks import cli
+from lm_eval_claimtasks.analysis.audit import audits
 from lm_eval_claimtasks.benchmarks.catalog import TaskSpec, find_task, pack_config
 from lm_eval_claimtasks.benchmarks.loading import load
 from lm_eval_claimtasks.benchmarks.own_claims.prompts import verdict
@@ -187,13 +189,45 @@ def test_a_yaml_maps_columns_and_labels(folder):
         ({}, "metric_list: [{metric: bleu}]", "Unknown metric bleu"),
         ({}, "metric_list: [{metric: acc_table}]", "Unknown metric acc_table"),
         ({"file": "a"}, "dataset_path: scitab\ndataset_name: 2class", "cannot take effect"),
-        ({}, "a: [", "not valid YAML"),
     ],
 )
 def test_a_yaml_key_that_cannot_take_effect_is_refused(folder, kwargs, more, message):
     write_csv(folder / "my.csv", ROWS)
     with pytest.raises(ClaimTasksError, match=message):
         mapped(folder, kwargs, more)
+
+
+def test_a_broken_yaml_is_named_and_stops_no_other(folder, caplog):
+    write_csv(folder / "my.csv", ROWS)
+    (folder / "broken.yaml").write_text("a: [")
+    assert len(mapped(folder, {"file": "my.csv"}).claims) == 4
+    assert "broken.yaml is not valid YAML" in caplog.text
+
+
+@pytest.mark.slow
+def test_a_few_claims_can_be_audited(folder):
+    own(folder)
+    (found,) = audits(Options(claims=folder / "my.csv"), ["own_claims"]).values()
+    assert found.data.startswith("2 folds") and found.tested_on == 4
+
+
+@pytest.mark.slow
+def test_local_backends_take_claims_with_any_number_of_images(folder, tiny_vlm):
+    own(folder)
+    replies = []
+    for model in ("hf-multimodal", "hf-multimodal-cached"):
+        results = lm_eval.simple_evaluate(
+            model,
+            f"pretrained={tiny_vlm}",
+            ["own_claims"],
+            device="cpu",
+            batch_size=4,
+            apply_chat_template=True,
+            gen_kwargs="max_gen_toks=4",
+            metadata={"claimtasks_claims": str(folder / "my.csv")},
+        )
+        replies.append({s["doc"]["id"]: s["resps"] for s in results["samples"]["own_claims"]})
+    assert replies[0] == replies[1] and len(replies[0]) == 4
 
 
 @pytest.mark.slow

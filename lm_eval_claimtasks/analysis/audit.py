@@ -9,8 +9,8 @@ from typing import Any
 from lm_eval_claimtasks.benchmarks import catalog
 from lm_eval_claimtasks.benchmarks.catalog import TaskSpec
 from lm_eval_claimtasks.claims import BlindSplit, Claim, Figure
-from lm_eval_claimtasks.errors import ClaimTasksError, first_few, log
-from lm_eval_claimtasks.files.downloads import UnavailableError
+from lm_eval_claimtasks.errors import ClaimTasksError, log
+from lm_eval_claimtasks.files.web import UnavailableError
 from lm_eval_claimtasks.fingerprints import fingerprint
 from lm_eval_claimtasks.options import Options
 from lm_eval_claimtasks.scoring.bootstrap import estimate
@@ -104,9 +104,9 @@ def blind(spec: TaskSpec, options: Options, claims: Sequence[Claim]) -> Blind:
         training = spec.reader(options, source).split().claims
         title = f"Blind classifier, trained on {len(training):,} {source} claims"
     else:
-        training, title = None, f"Blind classifier, in {_FOLDS} folds of these claims"
+        training, title = None, f"Blind classifier, in {len(_folds(claims))} folds of these claims"
     turns = _turns(BlindSplit(title, claims, training))
-    records = [r for train, test in turns for r in BlindClassifier(train).predict(test)]
+    records = [r for train, test in turns for r in _predicted(train, test)]
     found = estimate(spec.tally(records), ["acc", "macro_f1"])
     return Blind([Figure(title, name, each.value or 0.0) for name, each in found.items()], records)
 
@@ -118,10 +118,25 @@ def _blind_split(spec: TaskSpec, options: Options) -> BlindSplit:
     testing = [claim for claim in split.claims if claim.label]
     notes = split.describe(len(testing))
     if not (source := spec.benchmark.blind_splits.get(spec.split)):
-        return BlindSplit("; ".join([f"{_FOLDS} folds by cluster", *notes]), testing, None)
+        return BlindSplit(
+            "; ".join([f"{len(_folds(testing))} folds by cluster", *notes]), testing, None
+        )
     other = spec.reader(options, source).split()
     parts = dict.fromkeys([f"{source} to {spec.split}", *other.notes, *notes])
     return BlindSplit("; ".join(parts), testing, other.claims)
+
+
+def _folds(claims: Sequence[Claim]) -> list[set[str]]:
+    clusters = sorted({claim.cluster for claim in claims}, key=fingerprint)
+    if len(clusters) < 2:
+        raise ClaimTasksError("Too little data to train the blind classifier: one cluster.")
+    return [set(clusters[fold::_FOLDS]) for fold in range(min(_FOLDS, len(clusters)))]
+
+
+def _predicted(training: Sequence[Claim], testing: Sequence[Claim]) -> list[Record]:
+    if len({claim.label for claim in training}) == 1:
+        return [Record(claim, training[0].label) for claim in testing]
+    return BlindClassifier(training).predict(testing)
 
 
 def _turns(split: BlindSplit) -> Iterator[tuple[Sequence[Claim], Sequence[Claim]]]:
@@ -129,14 +144,7 @@ def _turns(split: BlindSplit) -> Iterator[tuple[Sequence[Claim], Sequence[Claim]
     if split.training is not None:
         yield split.training, split.testing
         return
-    clusters = sorted({claim.cluster for claim in split.testing}, key=fingerprint)
-    if len(clusters) < _FOLDS:
-        raise ClaimTasksError(
-            f"Too little data to train the blind classifier: {_FOLDS} folds need as many "
-            f"clusters, and there are {len(clusters)} ({first_few(clusters)})."
-        )
-    for fold in range(_FOLDS):
-        held = set(clusters[fold::_FOLDS])
+    for held in _folds(split.testing):
         yield (
             [claim for claim in split.testing if claim.cluster not in held],
             [claim for claim in split.testing if claim.cluster in held],
@@ -145,15 +153,15 @@ def _turns(split: BlindSplit) -> Iterator[tuple[Sequence[Claim], Sequence[Claim]
 
 def _audit(spec: TaskSpec, options: Options) -> Audit:
     split = _blind_split(spec, options)
+    learnt = BlindClassifier(split.training or split.testing)
     records: list[Record] = []
     sizes, majority = [], 0
     for training, testing in _turns(split):
-        classifier = BlindClassifier(training)
-        records += classifier.predict(testing)
+        records += learnt.predict(testing) if split.training else _predicted(training, testing)
         ((commonest, _),) = Counter(claim.label for claim in training).most_common(1)
         majority += sum(claim.label == commonest for claim in testing)
         sizes.append(len(training))
-    cues = (BlindClassifier(split.testing) if split.training is None else classifier).cues()
+    cues = learnt.cues()
     found = estimate(spec.tally(records), ["acc", "macro_f1"])
     scores = found["acc"].value, found["acc"].stderr, found["macro_f1"].value
     trained_on = sum(sizes) // len(sizes)

@@ -21,7 +21,7 @@ from lm_eval_claimtasks.claims import (
     Setting,
     Split,
 )
-from lm_eval_claimtasks.errors import ClaimTasksError, refuse
+from lm_eval_claimtasks.errors import ClaimTasksError, log, refuse
 from lm_eval_claimtasks.files.disk import read_text
 from lm_eval_claimtasks.locations import TASK_YAMLS
 from lm_eval_claimtasks.options import Options
@@ -265,7 +265,11 @@ def _pack_configs() -> Mapping[str, Config]:
 def _configs_in(folder: Path) -> dict[str, Config]:
     configs: dict[str, Config] = {}
     for path in sorted(folder.rglob("[!.]*.yaml")):
-        config = _load(path)
+        try:
+            config = _load(path)
+        except ClaimTasksError as error:  # The harness skips it too, and it may be none of ours.
+            log.warning("Skipping a YAML: %s", error)
+            continue
         if is_claim_task(config):
             metadata = {**(config.get("metadata") or {}), "config_source": str(path)}
             configs[str(config["task"])] = {**config, "metadata": metadata}

@@ -9,8 +9,8 @@ from typing import Any
 from lm_eval_claimtasks.benchmarks.catalog import TaskSpec
 from lm_eval_claimtasks.claims import Claim, Evidence, Reader, Split
 from lm_eval_claimtasks.errors import ClaimTasksError
-from lm_eval_claimtasks.files.downloads import UnavailableError
 from lm_eval_claimtasks.files.images import Picture, check_pictures
+from lm_eval_claimtasks.files.web import UnavailableError
 from lm_eval_claimtasks.fingerprints import fingerprint
 from lm_eval_claimtasks.options import Options, flag
 

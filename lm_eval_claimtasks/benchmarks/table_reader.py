@@ -21,7 +21,7 @@ from lm_eval_claimtasks.claims import (
 from lm_eval_claimtasks.errors import first_few
 from lm_eval_claimtasks.files.downloads import Remote
 from lm_eval_claimtasks.files.store import Store
-from lm_eval_claimtasks.files.tabular import Rows, read_rows
+from lm_eval_claimtasks.files.tabular import Rows, file_rows
 from lm_eval_claimtasks.fingerprints import fingerprint
 from lm_eval_claimtasks.options import Options
 
@@ -38,6 +38,8 @@ class TableReader(Reader):
         files, cure = self.find_images(names)
         complete = [
             replace(claim, images=tuple(files[name] for name in claim.images))
+            if claim.images
+            else claim
             for claim in claims
             if all(name in files for name in claim.images)
         ]
@@ -90,7 +92,7 @@ class PinnedReader(TableReader):
     @cached_property
     def rows(self) -> Rows:
         file = self.FILES[self.split_name]
-        return read_rows(self.store.fetch(file.name, file.remote), self.COLUMNS)
+        return file_rows(self.store.fetch(file.name, file.remote), self.COLUMNS)
 
     @cached_property
     def _split(self) -> Split:

@@ -9,8 +9,7 @@ from urllib.parse import quote
 
 from lm_eval_claimtasks.errors import ClaimTasksError
 from lm_eval_claimtasks.files.checksums import checksum, is_checksum
-from lm_eval_claimtasks.files.web import UnavailableError as UnavailableError
-from lm_eval_claimtasks.files.web import get
+from lm_eval_claimtasks.files.web import UnavailableError, get
 
 if TYPE_CHECKING:
     from requests import Response

@@ -31,7 +31,7 @@ class Rows:
 
 
 @until_changed
-def read_rows(path: Path, required: tuple[str, ...]) -> Rows:
+def file_rows(path: Path, required: tuple[str, ...]) -> Rows:
     """An embedded image becomes the `Path` of a file in the cache."""
     try:
         with path.open("rb") as file:

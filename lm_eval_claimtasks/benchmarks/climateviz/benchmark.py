@@ -21,8 +21,8 @@ from lm_eval_claimtasks.claims import (
     Split,
 )
 from lm_eval_claimtasks.errors import collect, first_few
-from lm_eval_claimtasks.files.downloads import UnavailableError
 from lm_eval_claimtasks.files.once import until_changed
+from lm_eval_claimtasks.files.web import UnavailableError
 from lm_eval_claimtasks.options import Options
 
 _ANSWERS = verdicts("support", "refute", "NEI")

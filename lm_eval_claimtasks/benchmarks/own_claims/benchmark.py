@@ -14,8 +14,8 @@ from lm_eval_claimtasks.benchmarks.table_reader import TableReader
 from lm_eval_claimtasks.benchmarks.verdicts import verdicts
 from lm_eval_claimtasks.claims import CUSTOM_DATA, FROM_DATA, Benchmark, OpenReader, Setting, Split
 from lm_eval_claimtasks.errors import ClaimTasksError
-from lm_eval_claimtasks.files.downloads import UnavailableError
 from lm_eval_claimtasks.files.tabular import Rows
+from lm_eval_claimtasks.files.web import UnavailableError
 from lm_eval_claimtasks.options import Options, flag
 
 _NEI = "NEI"
@@ -91,7 +91,9 @@ class OwnReader(TableReader):
         text = cell_text(cell).replace("\\", "/")
         if "://" in text or text.startswith("data:"):
             raise ValueError(f"the image {text[:60]!r} is an address; save it and give its path")
-        parts = [text] if self._is_file(text) else re.split(r"[;|\n]|(?<=\.\w{3}),", text)
+        parts = re.split(r"[;|\n]|(?<=\.\w{3}),", text)
+        if len(parts) > 1 and self._is_file(text):
+            return [text]
         return [part.strip() for part in parts if part.strip()]
 
     def find_images(self, names: Collection[Path]) -> tuple[Mapping[Path, Path], str]:

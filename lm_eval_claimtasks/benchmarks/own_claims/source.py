@@ -12,7 +12,7 @@ from lm_eval_claimtasks.answers import Meaning
 from lm_eval_claimtasks.benchmarks.claim_table import FIELDS, USUAL_LABELS, spelling
 from lm_eval_claimtasks.errors import ClaimTasksError, refuse
 from lm_eval_claimtasks.files.sheets import column_name
-from lm_eval_claimtasks.files.tabular import Rows, dataset_rows, read_rows
+from lm_eval_claimtasks.files.tabular import Rows, dataset_rows, file_rows
 
 
 class Source(BaseModel):
@@ -79,7 +79,7 @@ class Source(BaseModel):
         needed = {"claim": ["claim"], "label": ["label"]} | self.mapped
         required = tuple(name for names in needed.values() for name in names)
         if self.file:
-            return read_rows(self.file, required)
+            return file_rows(self.file, required)
         return _data_set(str(self.dataset), self.name, self.split, self.revision, required)
 
 

@@ -17,9 +17,10 @@ from lm_eval_claimtasks.benchmarks.sciclaimeval.results import (
 from lm_eval_claimtasks.errors import ClaimTasksError, refuse
 from lm_eval_claimtasks.files.checksums import has_checksum
 from lm_eval_claimtasks.files.disk import read_json
-from lm_eval_claimtasks.files.downloads import HubChecksums, HubFile, Remote, UnavailableError
+from lm_eval_claimtasks.files.downloads import HubChecksums, HubFile, Remote
 from lm_eval_claimtasks.files.once import until_changed
 from lm_eval_claimtasks.files.store import Store
+from lm_eval_claimtasks.files.web import UnavailableError
 from lm_eval_claimtasks.options import Options, flag
 
 
