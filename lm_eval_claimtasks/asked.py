@@ -134,7 +134,9 @@ class Asked:
     def _manner(self) -> str:
         model = self.model
         about = model.name, model.settings, self._image_limits, model.template
-        return fingerprint([*about, self.decoding.stated()])
+        # Also where no seed is sent, a new one asks for new draws.
+        seed = self.decoding.seed if self.decoding.is_sampled else None
+        return fingerprint([*about, self.decoding.stated(), seed])
 
     @property
     def _questions(self) -> dict[str, Any]:

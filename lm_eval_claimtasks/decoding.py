@@ -92,7 +92,8 @@ class Decoding:
     def stated(self) -> dict[str, Any]:
         """All that can move a reply, the same on every backend. Greedy decoding goes unsaid."""
         temperature = "unset" if self.temperature is None else self.temperature
-        drawn = {"temperature": temperature, "seed": self.seed} if self.is_sampled else {}
+        seed = "unset" if self.leaves_out("seed") else self.seed
+        drawn = {"temperature": temperature, "seed": seed} if self.is_sampled else {}
         until = {"until": list(self.until)} if self.until else {}
         return {"max_gen_toks": self.limit or "unset", **drawn, **until, **self.other}
 

@@ -108,6 +108,7 @@ def test_the_servers_own_wait_is_kept(server, generated, clock, header, seconds)
         (400, "Unknown name seed", "seed=None"),
         (400, "temperature is deprecated", "temperature=None"),
         (400, "maximum context length is 4096", "longer context"),
+        (400, "max_tokens cannot be greater than max_model_len", "longer context"),
         (400, "image exceeds 5 MB", "max_image_side"),
         (400, "something else", "as it stands"),
     ],

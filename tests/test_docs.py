@@ -11,8 +11,9 @@ from support import BIN, ROOT
 from lm_eval_claimtasks.options import PREFIX, Options
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-# Installation, other hardware and timings.
-NOT_RUN = re.compile(r"/pytest |accelerate launch|^python bench/", re.MULTILINE)
+# The tests themselves, and timings.
+NOT_RUN = re.compile(r"/pytest |^python bench/", re.MULTILINE)
+FROM_A_WHEEL = ["adding-a-task.md"]  # In test_adding_a_task.py.
 # The last value of a flag counts, so this keeps every run short.
 PRELUDE = """
 set -euo pipefail
@@ -25,8 +26,13 @@ def blocks(page):
     return [(language, code) for language, code in found if not NOT_RUN.search(code)]
 
 
-@pytest.mark.parametrize("page", [*filter(blocks, PAGES)], ids=lambda page: page.name)
-def test_the_commands_run(page, server, generated, tiny_vlm, tmp_path):
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "page",
+    [p for p in PAGES if blocks(p) and p.name not in FROM_A_WHEEL],
+    ids=lambda page: page.name,
+)
+def test_the_commands_run(page, server, generated, tiny_vlm, tmp_path, request):
     script = PRELUDE + "".join(
         code if language == "sh" else f"python - <<'PYTHON'\n{code}PYTHON\n"
         for language, code in blocks(page)
@@ -38,6 +44,8 @@ def test_the_commands_run(page, server, generated, tiny_vlm, tmp_path):
     }.items():
         script = re.sub(pattern, replacement, script)
     data = shutil.copytree(generated, tmp_path / "data")
+    if "claimtasks_open" in script:
+        (data / "scitab").symlink_to(request.getfixturevalue("real") / "full/scitab")
     env = os.environ | {"CLAIMTASKS_DATA": str(data), "PATH": f"{BIN}:{os.environ['PATH']}"}
     done = subprocess.run(
         ["bash", "-c", script], cwd=tmp_path, env=env, capture_output=True, text=True

@@ -27,7 +27,7 @@ LEFT_OUT = (
 LAYERS = [
     *("errors", "locations", "fingerprints", "options", "answers", "replies", "claims"),
     *("decoding", "asked"),
-    *("files", "devices", "engines", "scoring", "benchmarks", "harness", "analysis", "commands"),
+    *("files", "engines", "scoring", "benchmarks", "harness", "analysis", "commands"),
     "cli",
 ]
 

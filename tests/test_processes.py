@@ -3,6 +3,7 @@
 import json
 import socket
 
+import pytest
 from support import command, metadata, results_in
 
 # A random model never writes a label, so this one turns each reply into one.
@@ -26,6 +27,7 @@ cli_evaluate()
 """
 
 
+@pytest.mark.slow
 def test_two_processes_give_the_metrics_of_one_and_share_out_the_charts(
     generated, tiny_vlm, tmp_path
 ):

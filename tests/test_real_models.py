@@ -39,6 +39,7 @@ def is_open(address):
         return probe.connect_ex(address) == 0
 
 
+@pytest.mark.slow
 def test_the_main_tasks_locally_and_through_transformers_serve(generated, served, tmp_path):
     tasks = (
         "--tasks",

@@ -117,11 +117,12 @@ def test_a_sampled_run_resumes_with_its_seed_and_asks_again_with_another(
         server.seen.clear()
         more |= {"gen_kwargs": f"temperature=0.7,{gen_kwargs}", "use_cache": str(tmp_path / "c")}
         evaluate(server, generated, TASK, limit=1, **more)
-        return [seen.settings["seed"] for seen in server.seen]
+        return [seen.settings.get("seed") for seen in server.seen]
 
     assert (seeds(), seeds(), seeds("do_sample=True")) == ([1234], [], [])
     assert (seeds("seed=1"), seeds(model_args={"seed": 2})) == ([1], [2])
     assert (seeds(random_seed=3, torch_random_seed=3), seeds("seed=3")) == ([3], [])
+    assert [seeds("seed=None", random_seed=n) for n in (4, 4, 5)] == [[None], [], [None]]
 
 
 def test_each_repeat_is_its_own_draw_and_the_labels_vote(server, generated, tmp_path):

@@ -2,10 +2,12 @@
 
 from collections import Counter
 
+import pytest
 import stand_ins
 from support import claimtasks, lm_eval_arguments, peak_megabytes, read_csv, results_in
 
 
+@pytest.mark.slow
 def test_10004_claims_each_with_its_own_chart_and_table(real, generated, server, tmp_path):
     rows = read_csv(real / "full/climateviz/ClimateViz_test.csv")
     evidence = stand_ins.build(tmp_path / "data", rows, (generated / "climateviz/charts").iterdir())
@@ -25,6 +27,6 @@ def test_10004_claims_each_with_its_own_chart_and_table(real, generated, server,
         for row in rows
     )
     row = results_in(tmp_path / "run")["results"]["climateviz_ctt"]
-    assert (row["alias"], row["acc,none"]) == ("climateviz_ctt", 3051 / 10004)
+    assert (row["alias"], row["acc,none"]) == ("climateviz_ctt (unverified images; unverified tables)", 3051 / 10004)
     said = claimtasks("report", tmp_path / "run", "-o", tmp_path / "report.html").stdout
     assert "not shown" not in said and (tmp_path / "report.html").stat().st_size < 50_000_000

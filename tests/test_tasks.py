@@ -47,6 +47,7 @@ def test_each_task_is_named_after_its_file():
 
 
 @pytest.mark.parametrize("task", GENERATED)
+@pytest.mark.slow
 def test_each_claim_arrives_with_its_own_evidence(everything, task):
     row = everything[0]["results"][task]
     expected = 0 if "claim_only" in task else 1  # With no evidence the oracle has no answer.
@@ -59,6 +60,7 @@ def test_each_claim_arrives_with_its_own_evidence(everything, task):
     assert ("custom: seed 1" if "claimsynth" in task else "generated data, not") in row["alias"]
 
 
+@pytest.mark.slow
 def test_nothing_that_leaks_a_label_reaches_a_prompt(everything, generated):
     prompts = "\n".join({seen.text.rpartition("Claim: ")[0] for seen in everything[1]})
     charts = read_csv(generated / TEST_CSV)
@@ -68,6 +70,7 @@ def test_nothing_that_leaks_a_label_reaches_a_prompt(everything, generated):
     assert [secret for secret in [*secrets, "<image>"] if secret in prompts] == []
 
 
+@pytest.mark.slow
 def test_replies_may_run_past_a_blank_line(everything):
     assert not any("stop" in seen.settings for seen in everything[1])
     assert min(seen.settings["max_tokens"] for seen in everything[1]) >= 512
@@ -117,6 +120,7 @@ def stock_tasks(folder, image):
 
 
 @pytest.mark.parametrize("step", [1, -1])
+@pytest.mark.slow
 def test_nobody_loses_an_image_beside_stock_tasks(server, generated, tmp_path, tiny_vlm, step):
     include = stock_tasks(tmp_path / "stock", next(generated.rglob("*.png")))
     names = ["stock_text", "climateviz_tt", "climateviz_ct", "stock_image"][::step]
@@ -134,6 +138,7 @@ def test_nobody_loses_an_image_beside_stock_tasks(server, generated, tmp_path, t
     assert set(evaluate(None, generated, names, **local, **more)["samples"]) == set(names)
 
 
+@pytest.mark.slow
 def test_a_users_include_path_wins(server, generated, tmp_path):
     (tmp_path / "mine.yaml").write_text(
         f"include: {TASK_YAMLS}/climateviz/climateviz_ct.yaml\n"
@@ -253,6 +258,7 @@ def test_the_cache_keeps_halves_prompts_and_models_apart(server, data, tmp_path)
 TRICKY = r"NA <image> {{ doc }} {0} {x \frac{1}{2} %s <end_of_utterance> $a_b$"
 
 
+@pytest.mark.slow
 def test_text_stays_text(server, data, tiny_vlm):
     cells = {"generated fact": TRICKY, "annotated_title": "None"}
     edit_csv(data / TEST_CSV, lambda rows: [row.update(cells) for row in rows])
@@ -290,6 +296,7 @@ def test_a_wrong_command_says_what_to_change(server, generated, arguments, cure)
         ("sciclaimeval_val_evidence", "max_images=1", "would drop"),
     ],
 )
+@pytest.mark.slow
 def test_a_local_model_refuses_rather_than_cuts(generated, tiny_vlm, task, setting, cure):
     local = {"model": "hf-multimodal", "model_args": f"pretrained={tiny_vlm},{setting}"}
     with pytest.raises(ClaimTasksError, match=cure):
@@ -304,6 +311,7 @@ def test_text_tasks_run_on_a_model_without_images_or_chat(generated, caplog):
     assert caplog.text.count("Low parse_rate") == 1
 
 
+@pytest.mark.slow
 def test_no_api_key_reaches_the_results_or_the_cache(server, generated, tmp_path):
     secrets = {"api_key": "sk-secret", "base_url": f"{server.url}/v1/chat?api-key=sk-secret2"}
     results = evaluate(server, generated, "climateviz_ct", model_args=secrets)
@@ -334,6 +342,7 @@ def test_predict_only_logs_the_replies(server, generated):
     assert results["samples"]["climateviz_ct"][0]["filtered_resps"] == ["support"]
 
 
+@pytest.mark.slow
 def test_claimsynth_draws_its_data_on_first_use(server, tmp_path):
     results = evaluate(server, tmp_path, "claimsynth_ct", options={"charts": 2, "seed": 9})
     assert results["results"]["claimsynth_ct"]["alias"].startswith("claimsynth_ct (custom: seed 9")
@@ -347,6 +356,7 @@ def test_each_folder_of_yamls_has_its_readme():
         assert "## Version" in readme and "## Tasks" in readme
 
 
+@pytest.mark.slow
 def test_missing_data_is_found_before_a_local_model_is_loaded(data):
     (data / "climateviz/tables.csv").unlink()
     model = "--model", "hf-multimodal", "--model_args", "pretrained=never/loaded"

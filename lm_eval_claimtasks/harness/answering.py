@@ -158,6 +158,7 @@ class Answering:
     def _close(self, close_unfinished: Callable[[ReplyStore], None]) -> None:
         if self._store:
             (ReplyStore.close if self._is_cached else close_unfinished)(self._store)
-        if self._in_use:
+        if self._in_use and self._in_use.is_locked:
+            Path(self._in_use.lock_file).unlink(missing_ok=True)
             self._in_use.release()
         self._store = None

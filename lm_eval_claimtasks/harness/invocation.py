@@ -14,6 +14,12 @@ _USUAL_SEEDS = {
 }
 
 
+def parsed(arguments: str | Mapping[str, Any] | None) -> dict[str, Any]:
+    return dict(
+        arguments if isinstance(arguments, Mapping) else simple_parse_args_string(arguments)
+    )
+
+
 @dataclass(frozen=True)
 class Invocation:
     model_args: Mapping[str, Any] = field(default_factory=dict)
@@ -23,8 +29,9 @@ class Invocation:
 
     @classmethod
     def of(cls, arguments: Mapping[str, Any]) -> "Invocation":
-        given = arguments.get("model_args")
-        model_args = given if isinstance(given, Mapping) else simple_parse_args_string(given)
+        # The harness does not apply --model_args to a model that the caller has made.
+        is_named = isinstance(arguments.get("model", ""), str)
+        model_args = parsed(arguments.get("model_args") if is_named else None)
         seeds = (arguments.get(k) for k, usual in _USUAL_SEEDS.items() if arguments.get(k) != usual)
         seed = next((seed for seed in seeds if seed is not None), None)
-        return cls(dict(model_args), seed, arguments.get("evaluation_tracker"))
+        return cls(model_args, seed, arguments.get("evaluation_tracker"))

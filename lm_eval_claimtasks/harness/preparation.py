@@ -7,7 +7,7 @@ from lm_eval.tasks import TaskManager
 from more_itertools import always_iterable
 
 from lm_eval_claimtasks.errors import refuse
-from lm_eval_claimtasks.harness.invocation import Invocation
+from lm_eval_claimtasks.harness.invocation import parsed
 from lm_eval_claimtasks.options import is_meant_for_us
 
 
@@ -17,7 +17,7 @@ def prepared(arguments: Mapping[str, Any]) -> dict[str, Any]:
     The harness still builds the others itself, after it has set the seeds that they may use.
     """
     tasks = [*always_iterable(arguments.get("tasks"), (str, dict))]
-    metadata = {**Invocation.of(arguments).model_args, **(arguments.get("metadata") or {})}
+    metadata = {**parsed(arguments.get("model_args")), **(arguments.get("metadata") or {})}
     manager = arguments.get("task_manager") or TaskManager(metadata=metadata)
     _refuse_lost_options(metadata, manager, tasks)
     others = [task for task in tasks if not _is_ours(task, manager.task_index)]

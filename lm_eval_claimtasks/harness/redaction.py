@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any, TypeVar, cast
 
-from lm_eval.utils import simple_parse_args_string
+from lm_eval_claimtasks.harness.invocation import parsed
 
 _SECRET_NAME = re.compile(
     r"(^|[_-])(api[_-]?key|secret|password|headers?|authorization|(secret|access)_key)$"
@@ -22,8 +22,7 @@ def is_secret(name: object) -> bool:
 
 
 def without_secrets(text: str, model_args: str | Mapping[str, object] | None) -> str:
-    given = model_args if isinstance(model_args, Mapping) else simple_parse_args_string(model_args)
-    for secret in filter(None, _secrets(given)):
+    for secret in filter(None, _secrets(parsed(model_args))):
         text = text.replace(secret, _HIDDEN)
     return text
 

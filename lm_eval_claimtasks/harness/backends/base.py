@@ -143,6 +143,8 @@ class Backend:
             raise ClaimTasksError(
                 f"This backend needs a token limit: give a number for {LIMIT_NAMES[0]}."
             )
+        if decoding.leaves_out("seed"):  # A local draw always has one.
+            decoding = replace(decoding, given={**decoding.given, "seed": decoding.seed})
         if decoding.temperature is None:
             decoding = replace(decoding, temperature=float(bool(decoding.given.get("do_sample"))))
         refuse(

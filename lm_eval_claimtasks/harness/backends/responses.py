@@ -17,7 +17,7 @@ _FINISH_REASONS = {
     **dict.fromkeys(("end_turn", "stop_sequence", "eos"), STOP),
 }
 _NO_CREDIT = re.compile("insufficient_quota|credit balance", re.IGNORECASE)
-_TOO_LONG = re.compile("context.(length|window|size)|too long|maximum (model )?length", re.I)
+_TOO_LONG = re.compile("context.(length|window|size)|too long|max(imum)?.(model.)?len", re.I)
 _TOO_LARGE = re.compile("image.{0,80}(exceed|too (large|big)|size)", re.IGNORECASE)
 _SETTING = re.compile(r"\b(seed|temperature|top_p|top_k|stop|reasoning_effort)\b")
 _NO_CONNECTION, _TIME_OUT = "no connection", "no answer in time"

@@ -113,5 +113,7 @@ class Sender:
         )
         raise ClaimTasksError(
             f"The request to {self._address} for {request.task_name}, {request.doc['id']} "
-            f"failed{tries}: {failure}\n{cure(failure)} Nothing was scored." + advice * (is_its_own)
+            f"failed{tries}: {failure}\n{cure(failure)} Nothing was scored."
+            + advice
+            * (is_its_own and self._replies > 0)
         )
