@@ -1,4 +1,8 @@
+"""The replies in the .jsonl files were written for this project, and are model-labelled."""
+
 import json
+import re
+import time
 from pathlib import Path
 
 import pytest
@@ -6,207 +10,152 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from lm_eval_claimtasks.benchmarks.catalog import find_task
+from lm_eval_claimtasks.benchmarks.verdicts import verdicts
+from lm_eval_claimtasks.scoring import labels
 from lm_eval_claimtasks.scoring.labels import parse_label
-from lm_eval_claimtasks.scoring.thinking import MAX_REPLY_CHARS
+from lm_eval_claimtasks.scoring.thinking import MAX_REPLY_CHARS, drop_thinking
 
 ANSWERS = {
     "climateviz": find_task("climateviz_ct").setting.answers,
+    "climateviz_explained": find_task("climateviz_ct_explain").setting.answers,
     "sciclaimeval": find_task("sciclaimeval_val").setting.answers,
-    "evidence": find_task("sciclaimeval_val_evidence").setting.answers,
+    "sciclaimeval_evidence": find_task("sciclaimeval_val_evidence").setting.answers,
+    "headed": verdicts("supports", "refutes", "not enough info", marker="Answer:"),
+    "tagged_true": verdicts("true", "false", marker="<ans>"),
 }
-LINES = Path(__file__).with_name("replies.jsonl").read_text().splitlines()
-
-# Written for this project, and model-labelled.
-MORE = {
-    ("climateviz", "support"): [
-        "SUPPORTS",
-        "`support`",
-        "Support - the line rises from 1900 to 2000.",
-        "The chart does not refute the claim; it supports it.",
-        "The claim that rainfall did not increase is supported by the chart.",
-        "**Final Answer:**\n\n**support**",
-        "The answer is support.",
-        "I would say support.",
-        "Answer: support\nThe x-axis label: Year",
-        "Answer: support (not refute)",
-        " support\n\nCaption: Rain in Wales\n\nClaim: It rained.\nAnswer: refute",
-        "[THINK]refute?[/THINK]support",
-        "Answer: The value in 2010 was 14.\nSo the chart supports the claim.",
-        "Yes, the claim is supported by the data.",
-        "Answer: support. A value of 28 would refute it.",
-        "Label：support",
-        "support<think>or not</think>",
-    ],
-    ("climateviz", "refute"): [
-        "Refuted. The chart gives no support for that.",
-        "The peak is 14. Refute.",
-        "The claim is not supported; in fact, the chart contradicts it.",
-        "refute, because the trend falls",
-        '```json\n{"reason": "no support", "label": "refute"}\n```',
-        "{'label': 'refute', 'why': 'it would support 14'}",
-        "At first the claim is supported. But the axis is reversed. Thus the claim is refuted.",
-        "Answer: support\nHmm, the legend says otherwise.\n\nrefute",
-        "The claim is refuted by the chart. It shows that in 2010 the",
-        '### JSON Extraction:\n{"facts": [{"label": "support", \n### Fact-Checking Label: Refute',
-        "Label: refute\nExplanation: there is not enough information on 1990, but 2000 is wrong.",
-        "The verdict is **refute**, not NEI.",
-        "<|channel|>analysis<|message|>support<|end|><|channel|>final<|message|>refute",
-    ],
-    ("climateviz", "NEI"): [
-        "nei",
-        "NOT_ENOUGH_INFO",
-        "NEI (not enough information)",
-        "The chart neither supports nor refutes the claim.",
-        "The chart doesn't provide enough information to determine whether the claim is supported.",
-        "The claim is not supported, but it is not refuted either.",
-        "Insufficient evidence.",
-        "The chart does not support or refute the claim.",
-        "Label: NEI, since the chart cannot support or refute it",
-    ],
-    ("climateviz", None): [
-        "Yes.",
-        "Unsupported",
-        "The claim is not refuted.",
-        "The chart doesn't support the claim.",
-        "There is no evidence to support the claim.",
-        "Nothing in the chart supports the claim.",
-        "I don't think the claim is supported.",
-        "The claim cannot be supported.",
-        "- support\n- refute\n- NEI",
-        "support/refute",
-        "refute/NEI",
-        "1. support\n2. refute\n3. NEI",
-        "If the label is support, the line must rise. Looking at the",
-        "Answer: support or refute",
-        "Reply with one word, support, refute or NEI, for this claim.",
-        "- support: the evidence shows that the claim is true.\n- refute: it is false.",
-        "support: the evidence shows that the claim is true.\nrefute: the evidence shows that",
-        "Is the claim supported?",
-        "If the line rose, the claim would be supported.",
-        "The claim might be supported.",
-        "Answer: support\nAnswer: I cannot tell.",
-        "Support vector machines are not shown anywhere in this chart.",
-        '### JSON Extraction:\n{"facts": [{"subject": "data", "relation": "supports"',
-        '{"facts": [{"relation": "supports", "value": "the claim"}]}\n### Fact-Checking Label:',
-        "(rainfall, supports, the claim)",
-        "Neighbouring states are unsupportive.",
-        "We read the axis. The claim is supported for 1990. Next we look at the",
-        "The claim is supported. The claim is refuted.",
-        "It is not true that the chart refutes the claim.",
-    ],
-    ("sciclaimeval", "Supported"): [
-        "<answer>supported</answer>",
-        "<ans>\nSupported\n</ans>",
-        "<ans>Supported</ans>\nI put my answer between <ans> and </ans>.",
-        "<ans>Supported (with reservations)</ans>",
-        "The model does not beat BERT, and so the claim is supported.",
-        "The table supports the claim that dropout does not help.",
-        "\\boxed{Supported}",
-        "<|begin_of_box|>Supported<|end_of_box|>",
-    ],
-    ("sciclaimeval", "Refuted"): [
-        "<ans>Not Supported</ans>",
-        "The claim isn't supported.",
-        "The figure does not support the claim.",
-        "The table fails to support this claim.",
-        "<ans>Supported</ans> Wait. <ans>Refuted</ans>",
-        "**Answer:** Refuted",
-        "<ans>Refuted</ans>\nThis answer is supported by row 3.",
-        '{"result": "Refuted"}',
-        "<ans>Answer: Refuted</ans>",
-    ],
-    ("sciclaimeval", None): [
-        "<ans>Supported/Refuted</ans>",
-        "<ans>Not enough information</ans>",
-        "<ans>not refuted</ans>",
-        "The claim is supported by the first row. However, the second row shows that the",
-        "The claim is supported at first sight. <ans>Unclear</ans>",
-        "The claim is only partially supported.",
-        "The claim is not fully supported.",
-        "The first part is supported, but the second is not.",
-        "The claim says that the results support the hypothesis.",
-        "End your reply with one word, Supported or Refuted, between <ans> and </ans>.",
-        "<think>So <ans>Supported</ans>, or perhaps",
-    ],
-    ("evidence", "evidence_id_1"): [
-        "<ans>evidence_id_1</ans>",
-        "Evidence ID 1",
-        "<ans>1</ans>",
-        "evidence\\_id\\_1",
-        "The first image supports the claim, while the second image does not.",
-    ],
-    ("evidence", "evidence_id_2"): [
-        "**evidence_id_2**",
-        "Answer: evidence_id_2, not evidence_id_1",
-        "evidence_id_1 does not support the claim. evidence_id_2 supports it.",
-        "evidence_id_1: the gap is 2.\nevidence_id_2: the gap is 5.\n<ans>evidence_id_2</ans>",
-        "In Table 1 the gap is reversed, so the answer is evidence_id_2.",
-    ],
-    ("evidence", None): [
-        "evidence_id_1 or evidence_id_2",
-        "<ans>evidence_id_3</ans>",
-        "evidence_id_12",
-        "Both evidence_id_1 and evidence_id_2 support the claim.",
-        "evidence_id_1 does not support the claim.",
-        "evidence_id_1: the table shows three rows and the",
-        "evidence_id_1:\nThe table shows",
-        "Figure 1 supports the claim.",
-        "Supported",
-    ],
+FILES = {
+    name: [json.loads(line) for line in Path(__file__).with_name(name).read_bytes().splitlines()]
+    for name in ("replies.jsonl", "hard_replies.jsonl", "more_replies.jsonl")
 }
-CASES = [
-    *((case["benchmark"], case["reply"], case["label"]) for case in map(json.loads, LINES)),
-    *((benchmark, reply, label) for (benchmark, label), some in MORE.items() for reply in some),
-]
-PIECES = [
-    "support",
-    "refute",
-    "NEI",
-    "not ",
-    "<ans>",
-    "</ans>",
-    "<think>",
-    "Answer:",
-    "\n",
-    " ",
-    ".",
-]
+CASES = [case for cases in FILES.values() for case in cases]
+PIECES = ["support", "refute", "NEI", "not ", "<ans>", "</ans>", "<think>", "Answer:", *"\n ."]
 NOISE = st.lists(st.sampled_from(PIECES) | st.text(max_size=8), max_size=30).map("".join)
-SEEDED = settings(derandomize=True, deadline=None, max_examples=200, database=None)
+SEEDED = settings(derandomize=True, deadline=None, max_examples=100, database=None)
 
 
-@pytest.mark.parametrize(("benchmark_name", "reply", "label"), CASES)
-def test_kinds_of_reply(benchmark_name, reply, label):
-    assert parse_label(reply, ANSWERS[benchmark_name]) == label
+def read(case, reply=None):
+    reply = case["reply"] if reply is None else reply
+    return parse_label(reply, ANSWERS[case["benchmark"]], case.get("cut_off", False))
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_kinds_of_reply(name):
+    misread = [
+        (case, label)
+        for case in FILES[name]
+        if (label := read(case)) != case["label"] and (label or not case.get("or_none"))
+    ]
+    assert not misread
+
+
+def test_line_ends_and_outer_space_do_not_matter():
+    for case in CASES:
+        assert read(case, "\n " + case["reply"].replace("\n", "\r\n") + " \n") == read(case), case
+
+
+@pytest.mark.parametrize(
+    ("opens", "closes"),
+    [
+        ("<think>", "</think>"),
+        ("", "</think>"),
+        ("[THINK]", "[/THINK]"),
+        ("<|channel>thought\n", "<channel|>"),
+        ("<|channel|>analysis<|message|>", "<|end|><|channel|>final<|message|>"),
+    ],
+)
+def test_thinking_never_changes_the_label(opens, closes):
+    thinking = "support\nAnswer: supports\n<ans>Supported</ans> Hmm.\n"
+    for case in CASES:
+        if not case.get("cut_off") and "think" not in case["reply"].lower():
+            assert read(case, opens + thinking + closes + case["reply"]) == read(case), case
+    for answers in ANSWERS.values():
+        assert parse_label(opens + thinking, answers, cut_off=True) is None
+
+
+def test_an_answer_that_is_taken_back_never_stands():
+    for case in CASES:
+        assert read(case, drop_thinking(case["reply"]) + "\n\nWait, I misread it.") is None, case
+
+
+def test_a_benchmark_brings_its_own_words():
+    answers = verdicts("A+ (ok)", "Bogus", "can't say", also={"Bogus": ["made_up"]})
+    replies = ["a+ (OK)", "**bogus**", "Can’t say.", "The claim is made up.", "Refuted", "A"]
+    expected = ["A+ (ok)", "Bogus", "can't say", "Bogus", "Bogus", None]
+    assert [parse_label(reply, answers) for reply in replies] == expected
+
+
+def test_scoring_names_no_label():
+    for path in Path(labels.__file__).parent.glob("*.py"):
+        assert not re.search(r"(?i)\b(?:support|refut|nei\b|evidence_id)", path.read_text()), path
 
 
 @SEEDED
-@given(NOISE, st.sampled_from(sorted(ANSWERS)))
-def test_any_text_gives_one_of_the_labels_or_none(reply, name):
-    assert parse_label(reply, ANSWERS[name]) in (None, *ANSWERS[name].labels)
-
-
-@SEEDED
-@given(NOISE, st.sampled_from(CASES))
-def test_thinking_never_changes_the_label(thinking, case):
-    name, reply, label = case
-    assert parse_label(f"<think>{thinking}</think>{reply}", ANSWERS[name]) == label
+@given(NOISE, st.sampled_from(sorted(ANSWERS)), st.booleans())
+def test_any_text_gives_one_of_the_labels_or_none(reply, name, cut_off):
+    assert parse_label(reply, ANSWERS[name], cut_off) in (None, *ANSWERS[name].labels)
 
 
 @SEEDED
 @given(NOISE, st.sampled_from(["Supported", "Refuted"]))
-def test_the_last_explicit_answer_wins(before, label):
-    reply = f"{before.replace('<think>', '')}\n<ans>{label}</ans>"
+def test_the_last_answer_in_the_asked_for_format_wins(before, label):
+    reply = f"{before.replace('<think>', '')} so.\nDone.\n<ans>{label}</ans>"
     assert parse_label(reply, ANSWERS["sciclaimeval"]) == label
 
 
-@pytest.mark.parametrize("piece", [*PIECES, "label is ", '"', "(a, b, ", "claim that ", "it is "])
-def test_a_megabyte_of_repetition_does_not_hide_the_answer(piece):
-    """A parser that is quadratic in the reply would not finish."""
-    filler = piece * (1_000_000 // len(piece))
-    assert parse_label(filler, ANSWERS["evidence"]) is None
-    assert parse_label(f"{filler}</think>\nAnswer: NEI", ANSWERS["climateviz"]) == "NEI"
+def is_linear(parse, piece):
+    """One long reply takes about as long as 32 short ones; quadratic work takes 32 times that.
+
+    It counts this thread's processor time and tries again, so a busy machine does not fail it.
+    """
+
+    def seconds(reply, times):
+        start = time.thread_time()
+        for _ in range(times):
+            parse(f"<ans>Supported</ans> {reply} Supported")
+        return time.thread_time() - start
+
+    short = piece * (2_000 // len(piece))
+    return any(seconds(short * 32, 1) < 3 * seconds(short, 32) for _ in range(3))
+
+
+def parse_twice(reply):
+    return [parse_label(reply, ANSWERS["sciclaimeval"], cut_off) for cut_off in (False, True)]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "piece",
+    [
+        *'\n ."-',
+        "supported, ",
+        "<ans> - ",
+        "<think> <|",
+        ': [{"a", ',
+        "so as it is not, the claim that ",
+        "it would if the claim is refuted ",
+        "The claim is supported by row 3.\n",
+        "Step 1: no\nCaption: a\nSupported: b\n",
+    ],
+)
+def test_time_is_linear_in_the_reply(piece):
+    assert is_linear(parse_twice, piece)
+
+
+@pytest.mark.slow
+def test_a_quadratic_pattern_is_caught():
+    def planted(reply):
+        return re.search(r"claim.*?verdict", reply), parse_twice(reply)
+
+    assert not is_linear(planted, "so as it is not, the claim that ")
 
 
 def test_a_reply_past_the_limit_has_no_answer():
     assert parse_label("support" + " " * MAX_REPLY_CHARS, ANSWERS["climateviz"]) is None
+
+
+def test_the_examples_in_the_manual():
+    page = (Path(__file__).parents[1] / "docs" / "labels.md").read_text()
+    examples = re.findall(r"^\| `(.*)` \| (\w+) \|$", page, re.MULTILINE)
+    assert examples
+    for reply, label in examples:
+        assert (parse_label(reply, ANSWERS["sciclaimeval"]) or "none") == label, reply

@@ -12,6 +12,7 @@ _THOUSANDS_COMMA = r"(?<=\d),(?=\d{3}(?!\d))"
 _PART = rf"""\s*+("[^"]*+"|'[^']*+'|(?:[^,(]++|{_ASIDE}|{_THOUSANDS_COMMA})++)\s*+"""
 _NO_JSON_KEY = r"""(?!.*["']:)"""
 _ROW = re.compile(rf"{_NO_JSON_KEY}{_PART},{_PART},(.+)")
+_LIST_OF_LABELS = re.compile(r"label[s*]*+:[\s*]*+\Z", re.IGNORECASE)
 _NULLS = ("None", "null")
 
 
@@ -23,7 +24,7 @@ def find_rows(text: str) -> list[list[str | None]]:
         *earlier, lead = _LEAD_IN.split(text[end : found.start()])
         stands_alone = bool((earlier or follows_row) and _BULLET.fullmatch(lead))
         row = stands_alone and len(found[1]) <= MAX_FACT_CHARS and _ROW.fullmatch(found[1])
-        if row:
+        if row and not _LIST_OF_LABELS.search(text, end, found.start()):
             rows.append([_unquoted(part.strip()) for part in row.groups()])
             if len(rows) == MAX_FACTS:
                 break

@@ -17,10 +17,10 @@ _TAG = re.compile(
     re.IGNORECASE | re.VERBOSE,
 )
 _SELF_TALK = re.compile(
-    r"\A\W*(?:thought\n|analysis(?-i:[A-Z])|(?:ok|okay|alright|so),|(?:we|i) need to|thinking)"
+    r"\A\W*(?:thought\s|analysis(?-i:[A-Z])|(?:ok|okay|alright|so),|we need|let's see|thinking)"
     r"|\b(?:got it|hmm|wait[,.]|the user (?:want|ask|is ask)|let me (?:re|double|think))"
-    r"|\bi(?: should| must| need to|'ll) (?:answer|output|write|end|put)"
-    r"|</\w+>[^<]{0,400}\blet(?: me|'s) (?!know)",
+    r"|\bi(?: need to|(?: should| must|'ll|'d) (?:answer|output|write|end|put))"
+    r"|</\w+>(?:\W{0,8}(?:but|however|now|next)\b|[^<]{0,400}\blet(?: me|'s) (?!know))",
     re.IGNORECASE,
 )
 
@@ -43,7 +43,3 @@ def drop_thinking(reply: str, cut_off: bool = False) -> str:
             opened = tag.start()
     answer = "\n".join([*kept, reply[start:opened]])
     return "" if cut_off and not kept and _SELF_TALK.search(answer) else answer
-
-
-def stops_while_thinking(reply: str) -> bool:
-    return not drop_thinking(f"{reply}.")

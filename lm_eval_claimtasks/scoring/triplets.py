@@ -23,7 +23,6 @@ _ECHOES_OF_THE_PROMPT = frozenset(
         ("subject", "relation", "object"),
         ("subject", "predicate", "object"),
         ("subject", "relation", "value"),
-        ("support", "refute", "nei"),
     }
 )
 _NUMBER = re.compile(r"[-+]?[\d.,]+")

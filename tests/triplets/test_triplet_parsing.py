@@ -107,6 +107,7 @@ def test_awkward_parts(reply, triplet):
         "The bars (red, green, blue) all rise.",
         '[{"subject": "(", "relation": "is", "value": ")", "unit',
         "Years:\n(1990, 2000, 2010)",
+        "### Fact-Checking Label:\n(support, refute, NEI)",
         "Year | Heat | Rain\n1990 | 1 | 2",
         f"<think>{GRAPH}",
     ],
