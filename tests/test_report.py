@@ -1,5 +1,6 @@
 """The report, in headless Chromium. The tests share one browser and a few runs."""
 
+import itertools
 import json
 import re
 import shutil
@@ -10,7 +11,16 @@ from chat_server import ChatServer, completion
 from lm_eval.__main__ import cli_evaluate
 from report_browser import Browser
 from selenium.webdriver import ActionChains, Keys
-from support import Oracle, edit_csv, lm_eval_arguments, read_csv
+from support import (
+    ROOT,
+    Oracle,
+    edit_csv,
+    edit_json,
+    lm_eval_arguments,
+    own_task,
+    read_csv,
+    write_csv,
+)
 from typer.testing import CliRunner
 
 from lm_eval_claimtasks.cli import app
@@ -62,9 +72,7 @@ def root(generated, tmp_path_factory):
         return f"<think>Read the axis.</think>{oracle(seen)}"
 
     def cut_off(_seen):
-        reply = completion("The second", "length")
-        reply.body["choices"][0]["message"]["reasoning_content"] = "First the legend."
-        return reply
+        return completion("The second", "length", reasoning_content="First the legend.")
 
     runs = [
         run(root / "Sure", thinking, data, tasks),
@@ -281,3 +289,71 @@ def test_real_edits_are_found_in_dense_tables(page, real, tmp_path):
     assert len({round(mark["y"] / 30) for mark in marks}) == 1
     assert [mark["width"] < 100 and mark["height"] < 80 for mark in marks] == [True, True]
     assert "Paper" not in page.one(".panels").text  # These rows are no official release.
+
+
+def test_own_claims_with_any_evidence_and_votes(page, generated, tmp_path):
+    charts = sorted((generated / "climateviz/charts").iterdir())
+    names = [shutil.copy(chart, tmp_path / f"{n}.png").name for n, chart in enumerate(charts[:3])]
+    table = "City | Rain\nOslo | {} mm"
+    columns = "id", "claim", "label", "image", "table", "pair", "constructor"
+    rows = [
+        ("a", "Oslo had 5 mm.", "true", "", table.format(5), "p", MARKUP),
+        ("b", "Oslo had 5 mm of rain.", "false", "", table.format(9), "p", "x&y=#1"),
+        ("c", MARKUP, "true", ";".join(names), "", "", ""),
+    ]
+    write_csv(tmp_path / "my.csv", [dict(zip(columns, row, strict=True)) for row in rows])
+    (task,) = own_task(tmp_path / "task", "repeats: 3", "own_claims/own_claims")
+    turns = itertools.cycle(["support", "refute", "support"])
+    sampled = "--gen_kwargs", "temperature=0.7"
+    claims = str(tmp_path / "my.csv")
+    folder = run(tmp_path / "m", lambda _: next(turns), tmp_path, task, *sampled, claims=claims)
+    report(tmp_path / "r.html", folder)
+    page.visit(tmp_path / "r.html", width=390)
+    assert "vote of 3" in page.texts("header .tag") and "NEI" not in page.one("body").text
+    assert page.texts(".half .claim") == [rows[0][1], rows[1][1]]
+    assert page.texts(".half mark") == ["5", "9"] and len(page.all("img")) == 3
+    assert page.texts(".answer .note") == ["Votes: 2 support, 1 refute"] * 3
+    assert page.texts(".answer summary")[:2] == ["Draw 1: support", "Draw 2: refute"]
+    page.all(".slices a")[-1].click()
+    (row,) = page.download("body", "own_claims.csv")
+    assert (row["id"], row["constructor"], row["m votes"]) == ("b", "x&y=#1", "2 support, 1 refute")
+
+
+def test_evidence_that_a_run_was_not_given_says_so(page, root, tmp_path):
+    blind = run(tmp_path / "Sure", lambda _: "NEI", root / "data", "climateviz_claim_only")
+    tasks = "--task", "climateviz_ctt", "--task", "climateviz_claim_only"
+    report(tmp_path / "r.html", root / "Sure", blind, *tasks)
+    page.visit(tmp_path / "r.html")
+    card = page.texts("article")[0]
+    assert "Table (given only to climateviz_ctt)" in card
+    assert "Caption (not given to climateviz_claim_only)" in card
+
+
+def test_a_submission_stands_beside_a_run_or_alone(page, root, tmp_path):
+    claims = docs(root / "Sure", "sciclaimeval_val")
+    file = tmp_path / "ours.json"
+    file.write_text(json.dumps([{"claim_id": d["id"], "pred_label": "Refuted"} for d in claims]))
+    chosen = "--task", "sciclaimeval_val", "--data", root / "data"
+    for beside in ([root / "Sure"], []):
+        report(tmp_path / "r.html", file, *beside, *chosen)
+        page.visit(tmp_path / "r.html")
+        assert "submission" in page.texts("header .tag")
+        assert page.texts(".half .answer")[0].strip() == "ours: ✗ Refuted"
+        assert len(page.all(".verdict")) == len(beside) == bool(page.all("img"))
+        assert len(page.all(".gold")) == len(claims) and "given only" not in page.one("body").text
+
+
+def test_the_filter_is_named_and_a_changed_score_is_told(page, generated, tmp_path):
+    pattern = "{name: %s, filter: [{function: regex, regex_pattern: '%s=(\\w+)'}]}"
+    (task,) = own_task(tmp_path, f"filter_list: [{pattern % ('a', 'a')}, {pattern % ('b', 'b')}]")
+    folder = run(tmp_path / "m", lambda _: "a=support b=refute", generated, task, "--limit", "2")
+    older = shutil.copytree(ROOT / "tests/analysis/format_1", tmp_path / "older")
+    (file,) = older.glob("results_*.json")
+    edit_json(file, lambda results: results["results"]["climateviz_ct"].update({"acc,none": 0.987}))
+    said = report(tmp_path / "r.html", folder, older, "--filter", "b", "--task", "climateviz_ct")
+    page.visit(tmp_path / "r.html")
+    assert "filter b" in page.texts("header .tag")
+    assert page.texts(".reply")[0] == "a=support b=refute"
+    assert page.texts(".filtered pre") == ["refute"] * 2
+    (remark,) = (text for text in page.texts(".remark") if "changed its score" in text)
+    assert "0.987" in remark and remark in said

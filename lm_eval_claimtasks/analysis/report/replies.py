@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from lm_eval_claimtasks.answers import Answers
-from lm_eval_claimtasks.replies import Reply
+from lm_eval_claimtasks.replies import FAILED, Reply
 from lm_eval_claimtasks.scoring.records import Record
 from lm_eval_claimtasks.scoring.thinking import drop_thinking
 
@@ -14,27 +14,35 @@ _SHORTEST_REPLY = 160
 
 def answer(record: Record, answers: Answers, limit: int) -> dict[str, Any]:
     """None stands for what there is none of."""
-    draws = [_draw(reply, limit) for reply in record.replies]
+    replies = _replies(record)
+    draws = [_draw(reply, limit) for reply in replies]
     if len(draws) > 1:
-        for draw, reply in zip(draws, record.replies, strict=True):
+        for draw, reply in zip(draws, replies, strict=True):
             draw["label"] = Record.from_replies(record.claim, [reply], answers).prediction
-    filtered = record.replies and all(record.reply != reply.text for reply in record.replies)
+    filtered = replies and all(record.reply != reply.text for reply in replies)
     return {
         "label": record.prediction,
         "draws": draws,
-        "votes": [draw["label"] for draw in draws] if len(draws) > 1 else None,
+        "votes": record.votes if len(record.votes) > 1 else None,
         "filtered": _shortened(record.reply, limit) if filtered else None,
     }
 
 
 def reply_limit(records: Sequence[Record]) -> int:
     """The most bytes that one text may have, for all of them to fit in `REPLY_BYTES`."""
-    texts = (text for r in records for reply in r.replies for text in (reply.text, reply.reasoning))
+    texts = (
+        text for r in records for reply in _replies(r) for text in (reply.text, reply.reasoning)
+    )
     lengths = [len(text.encode(errors="replace")) for text in texts if text]
     limit = REPLY_BYTES
     while limit > _SHORTEST_REPLY and sum(min(n, limit) for n in lengths) > REPLY_BYTES:
         limit = min(limit, max(lengths)) * 4 // 5
     return limit
+
+
+def _replies(record: Record) -> Sequence[Reply]:
+    """A predictions file has no draws, and may have an explanation."""
+    return record.replies or ([Reply(record.reply)] if record.reply else [])
 
 
 def _draw(reply: Reply, limit: int) -> dict[str, Any]:
@@ -44,11 +52,12 @@ def _draw(reply: Reply, limit: int) -> dict[str, Any]:
     if found != said:  # Thinking in the middle stays in its place.
         before, said, after = "", reply.text, ""
     reasoning = "\n".join(filter(None, map(str.strip, (reply.reasoning or "", before, after))))
-    return {
-        "text": _shortened(said, limit),
-        "reasoning": _shortened(reasoning, limit) or None,
-        "cutOff": reply.cut_off or None,
+    known = {
+        "reasoning": _shortened(reasoning, limit),
+        "cutOff": reply.cut_off,
+        "failed": reply.finish_reason == FAILED,
     }
+    return {"text": _shortened(said, limit), **{key: known[key] for key in known if known[key]}}
 
 
 def _shortened(text: str, limit: int) -> str:

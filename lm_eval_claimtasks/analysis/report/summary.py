@@ -45,6 +45,8 @@ class Summary:
             for run, name in zip(runs[1:], self.names[1:], strict=True)
         ]
         self.facets, self.lacks = facets_of(self._fullest, options)
+        if self._fullest.submission:
+            self.lacks.append("To see a submission's evidence, name a run on its claims with it.")
         guesses = self._blind()
         for record in guesses.records:
             outcomes = self.facets.setdefault("blind classifier", defaultdict(set))

@@ -19,7 +19,7 @@ function browse(section) {
   for (const claim of claims) groups.set(claim.pair ?? claim, [...(groups.get(claim.pair ?? claim) ?? []), claim]);
   const rank = (claim) => section.labels.indexOf(claim.label);
   for (const group of groups.values()) group.sort((a, b) => rank(a) - rank(b));
-  let matching, page, drawn;
+  let matching, shown, page, drawn;
 
   function go(view, replace) {
     address.set(key, view, replace);
@@ -46,7 +46,7 @@ function browse(section) {
     return select;
   });
   const clear = button("Clear filters", () => go({}));
-  const save = button("Download CSV", () => download([...matching], section));
+  const save = button("Download CSV", () => download(shown.flat().filter((claim) => matching.has(claim)), section));
   const pagers = ["status", null].map((role) => {
     const [previous, next] = [button("Previous", () => turn(-1)), button("Next", () => turn(1))];
     const status = make("span", { className: "status", role, tabIndex: -1 });
@@ -60,7 +60,7 @@ function browse(section) {
     if (search.value !== (view.search ?? "")) search.value = view.search ?? "";
     menus.forEach(({ name, tests }, n) => (selects[n].value = tests.has(view[name]) ? view[name] : ""));
     matching = new Set(matchingClaims(claims, menus, view));
-    const shown = [...groups.values()].filter((group) => group.some((claim) => matching.has(claim)));
+    shown = [...groups.values()].filter((group) => group.some((claim) => matching.has(claim)));
     const pages = Math.ceil(shown.length / PAGE_SIZE);
     page = Math.max(1, Math.min(pages, parseInt(view.page) || 1));
     const partners = shown.flat().length - matching.size;
@@ -77,6 +77,7 @@ function browse(section) {
     clear.disabled = Object.keys(view).every((name) => name === "page");
     const onPage = shown.slice((page - 1) * PAGE_SIZE, page * PAGE_SIZE);
     list.replaceChildren(...onPage.map((group) => card(group, matching, section)));
+    for (const table of list.querySelectorAll("pre:has(mark)")) table.scrollTop = table.querySelector("mark").offsetTop - 100;
   }
 
   root.append(

@@ -36,17 +36,25 @@ function evidence(item, claim, runs) {
   return make("figure", { className: item.kind }, caption, body);
 }
 
-function reply({ text, reasoning }) {
-  return [
-    reasoning && folded("Reasoning", make("pre", { className: "reasoning" }, reasoning)),
-    text.trim() ? make("pre", { className: "reply" }, text) : note("The reply is empty."),
-  ];
+function reply({ text, reasoning, failed }) {
+  if (failed) return [note("The request failed, and counts as wrong.")];
+  const thinking = reasoning && folded("Reasoning", make("pre", { className: "reasoning" }, reasoning));
+  if (text) return [thinking, make("pre", { className: "reply" }, text)];
+  return thinking ? [Object.assign(thinking, { open: true }), note("Nothing came after the reasoning.")] : [note("The reply is empty.")];
 }
 
 function votes(answer) {
   const labels = (answer.votes ?? []).map((label) => label ?? NO_ANSWER);
   const tallies = [...new Set(labels)].map((label) => [labels.filter((each) => each === label).length, label]);
   return tallies.sort((a, b) => b[0] - a[0]).map((tally) => tally.join(" ")).join(", ");
+}
+
+const promptOf = (answer, texts) => answer.prompt?.map((index) => texts[index]).join("");
+
+// In prompts, a model's special tokens are broken up by a zero-width space.
+function leavesOut(prompt, text) {
+  const plain = (each) => each.replaceAll("\u200b", "");
+  return prompt && !plain(prompt).includes(plain(text));
 }
 
 function answerOf(claim, answer, name, texts) {
@@ -61,8 +69,8 @@ function answerOf(claim, answer, name, texts) {
     answer.votes && note(`Votes: ${votes(answer)}`),
     imageSide && note(`It got the images at ${count(imageSide)} pixels at most.`),
     ...draws.flatMap((draw, n) => (several ? folded(drawTitle(draw, n), ...reply(draw)) : reply(draw))),
-    filtered !== null && folded("After the filter", ...reply({ text: filtered })),
-    prompt && folded("Prompt", make("pre", { className: "prompt" }, prompt.map((index) => texts[index]).join(""))));
+    filtered !== null && box("filtered", note("What the filter left:"), make("pre", {}, filtered)),
+    prompt && folded("Prompt", make("pre", { className: "prompt" }, promptOf(answer, texts))));
 }
 
 // One claim, or the halves of a pair. What the halves share is shown once.
@@ -77,10 +85,14 @@ function card(group, matching, { key, runs, texts, pairFacet }) {
   const [text, caption] = ["text", "caption"].map((field) => split((claim) => [claim[field]].filter(Boolean)));
   const facets = split((claim) => Object.entries(claim.facets).sort(([a], [b]) => (b === pairFacet) - (a === pairFacet)));
   const items = split((claim) => claim.evidence);
+  const withheld = (each, claim) => {
+    const names = runs.filter((_, run) => leavesOut(promptOf(claim.answers[run], texts), each));
+    return names.length ? ` (not given to ${names.join(" or ")})` : "";
+  };
   const head = (half) => [
     ...text(half).map((each) => make("p", { className: "claim" }, each)),
     box("facets", ...facets(half).map(([name, values]) => tag(name === pairFacet ? "edit" : "", `${name}: ${values.join(", ")}`))),
-    ...caption(half).map((each) => make("p", { className: "caption" }, make("small", {}, `Caption: ${each}`))),
+    ...caption(half).map((each) => make("p", { className: "caption" }, make("small", {}, `Caption${withheld(each, group[half ?? 0])}: ${each}`))),
   ];
   const given = (half) => box("given", ...items(half).map((item) => evidence(item, group[half ?? 0], runs)));
   const gold = (claim) => make("p", { className: "gold" },

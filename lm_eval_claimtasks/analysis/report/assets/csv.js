@@ -2,7 +2,7 @@ function csv(claims, section) {
   const joined = (answer, field) => answer.draws.map((draw) => draw[field] ?? "").join("\n\n---\n\n");
   const ofRuns = section.runs.flatMap((name, run) => {
     const has = (test) => section.claims.some((claim) => test(claim.answers[run]));
-    const hasDraw = (field) => has((answer) => answer.draws.some((draw) => draw[field] !== null));
+    const hasDraw = (field) => has((answer) => answer.draws.some((draw) => field in draw));
     return [
       ["label", (answer) => answer.label],
       hasDraw("text") && ["reply", (answer) => joined(answer, "text")],
