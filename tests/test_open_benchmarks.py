@@ -13,11 +13,12 @@ from PIL import Image
 from support import ROOT, edit_json, evaluate, loaded, read_csv, write_csv
 
 from lm_eval_claimtasks.analysis.audit import audits
-from lm_eval_claimtasks.benchmarks.catalog import find_task
+from lm_eval_claimtasks.benchmarks.catalog import find_task, pack_config
 from lm_eval_claimtasks.benchmarks.chartcheck import prompts as chartcheck
 from lm_eval_claimtasks.benchmarks.scitab import prompts as scitab
 from lm_eval_claimtasks.errors import ClaimTasksError
 from lm_eval_claimtasks.options import Options
+from lm_eval_claimtasks.scoring.labels import parse_label
 
 BUCKET = "https://chartfc.s3.amazonaws.com"
 CSVS = {"chartcheck_test1": "test.csv", "chartcheck_test2": "test_two.csv"}
@@ -45,7 +46,8 @@ class Bucket(Loopback):
 
 
 @pytest.fixture
-def bucket():
+def bucket(monkeypatch):
+    monkeypatch.delenv("HF_HUB_OFFLINE", raising=False)
     with Bucket() as running:
         yield running
 
@@ -63,8 +65,6 @@ def charts(folder, bucket, *names):
 @pytest.mark.parametrize("task", PROMPTS)
 def test_the_prompt_is_that_of_its_version(task):
     """A changed prompt needs a new task version. UPDATE_SNAPSHOTS=1 rewrites the files."""
-    from lm_eval_claimtasks.benchmarks.catalog import pack_config
-
     config = pack_config(find_task(task))
     assert config["doc_to_text"] == f"{PROMPTS[task].__module__}.{PROMPTS[task].__name__}"
     doc = {field: f"<{field}>" for field in ("claim", "caption", "table")}
@@ -73,6 +73,22 @@ def test_the_prompt_is_that_of_its_version(task):
     if os.environ.get("UPDATE_SNAPSHOTS"):
         snapshot.write_text(text)
     assert text == snapshot.read_text()
+
+
+@pytest.mark.parametrize(
+    ("task", "reply", "label"),
+    [
+        ("scitab", "Unknown.", "not enough info"),
+        ("scitab", "True", "supports"),
+        ("scitab", "The claim is not true.", None),
+        ("scitab_2class", "Not supported.", "refutes"),
+        ("scitab_2class", "Not enough info", None),
+        ("chartcheck_test2", " False.", "false"),
+        ("chartcheck_test2", "The claim is not true.", "false"),
+    ],
+)
+def test_the_words_for_the_labels(task, reply, label):
+    assert parse_label(reply, find_task(task).setting.answers) == label
 
 
 @pytest.mark.slow

@@ -12,8 +12,8 @@ from lm_eval_claimtasks.files.downloads import (
     GitHubChecksums,
     HubChecksums,
     Remote,
-    UnavailableError,
 )
+from lm_eval_claimtasks.files.web import UnavailableError
 from lm_eval_claimtasks.locations import cache_folder
 
 GENERATED_MARKER = "generated.json"

@@ -19,10 +19,10 @@ from lm_eval_claimtasks.files.web import UnavailableError
 from lm_eval_claimtasks.options import Options, flag
 
 _NEI = "NEI"
+_ALSO = {"support": ["true"], "refute": ["false"]}
 SETTINGS = {
-    FROM_DATA: Setting(verdicts("support", "refute", _NEI)),
-    "2class": Setting(verdicts("support", "refute")),
-    "3class": Setting(verdicts("support", "refute", _NEI)),
+    name: Setting(verdicts("support", "refute", third, also=_ALSO))
+    for name, third in {FROM_DATA: _NEI, "2class": None, "3class": _NEI}.items()
 }
 _IMAGE_COLUMN = re.compile(r"images?(_?\d+)?")
 _INDEX_COLUMN = re.compile(r"|unnamed_\d+|index_level_\d+")

@@ -10,8 +10,13 @@ from lm_eval_claimtasks.benchmarks.verdicts import verdicts
 from lm_eval_claimtasks.claims import Benchmark, Figure, Setting
 from lm_eval_claimtasks.files.downloads import GitHubFile
 
+_PAPERS_WORDS = {"supports": ["true"], "refutes": ["false"], "not enough info": ["unknown"]}
 SETTINGS = {
-    name: Setting(verdicts("supports", "refutes", third), table="cells", primary_metric="macro_f1")
+    name: Setting(
+        verdicts("supports", "refutes", third, also=_PAPERS_WORDS),
+        table="cells",
+        primary_metric="macro_f1",
+    )
     for name, third in {"3class": "not enough info", "2class": None}.items()
 }
 _REMOTE = GitHubFile(
