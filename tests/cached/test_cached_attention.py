@@ -24,18 +24,18 @@ def plain(queries, memory, window):
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float16])
 @pytest.mark.parametrize("window", [None, 5])
-@pytest.mark.parametrize("newest_only", [True, False])
-def test_each_sequence_sees_its_own_past(dtype, window, newest_only):
+@pytest.mark.parametrize(("kind", "most_new"), [(NewestTokens, 1), (NewSpans, 1), (NewSpans, 300)])
+def test_each_sequence_sees_its_own_past(dtype, window, kind, most_new):
     generator, device = torch.Generator().manual_seed(0), best_device()
     memory = torch.full((1100, 2, 2, 32), torch.nan, dtype=dtype)
     queries, expected, spans = [], [], []
     for start, length, new in SEQUENCES:
         own = memory[start : start + length].normal_(generator=generator)
-        queries.append(torch.randn(1 if newest_only else new, 4, 32, generator=generator).to(dtype))
+        queries.append(torch.randn(min(new, most_new), 4, 32, generator=generator).to(dtype))
         expected.append(plain(queries[-1], own, window))
-        spans.append(Span(start, length, np.zeros(new, np.int64)))
+        spans.append(Span(start, length, np.zeros(len(queries[-1]), np.int64)))
     starts, lengths, _ = torch.tensor(SEQUENCES, device=device).T
-    attention = NewestTokens(starts, lengths) if newest_only else NewSpans(spans)
+    attention = NewestTokens(starts, lengths) if kind is NewestTokens else NewSpans(spans)
     layer = Layer(0, torch.cat(queries).to(device), None, SCALE, window)
     found = attention(layer, memory.to(device)).cpu().double()
     tolerance = 1e-5 + 4 * torch.finfo(dtype).eps

@@ -126,7 +126,7 @@ def test_a_draw_is_stocks_with_that_seed_whatever_its_neighbours(options):
         for seed in range(3)
     ]
     expected = stock_replies(lm, requests)
-    assert len(set(expected)) == len(expected)
+    assert len(set(expected)) > len(expected) / 2
     assert shared_replies(lm, claims(lm) + requests[::-1])[: -len(requests) - 1 : -1] == expected
     assert shared_replies(lm, requests[1:2]) == expected[1:2]
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch.nn.functional import pad, scaled_dot_product_attention
+from transformers import AttentionInterface
 
 from lm_eval_claimtasks.engines.vlm.decoder import Layer
 from lm_eval_claimtasks.engines.vlm.prompts import Integers
@@ -15,7 +16,8 @@ from lm_eval_claimtasks.engines.vlm.prompts import Integers
 # Attending in blocks bounds the masks, and skips most of what they would hide.
 _BLOCK = 256
 _CAUSAL_FROM_THE_END = 2
-FLASH = True
+# Qwen's vision towers hand over all images at once only if the name has "flash" in it.
+PACKED = "claimtasks_packed_flash"
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,8 @@ class NewestTokens:
         sharing = queries.shape[2]
         bounds = self._bounds(layer.window, sharing, memory.device)
         if has_ragged_kernels(memory.device):
-            output = _ragged(queries.transpose(1, 2).flatten(0, 1), memory, bounds, layer.scale)
+            folded = queries.transpose(1, 2).flatten(0, 1)
+            output = _ragged(folded, memory[:, 0], memory[:, 1], bounds, layer.scale)
             return output.view(count, sharing, -1, width).transpose(1, 2).reshape(count, heads, -1)
         keys, values = memory.permute(1, 2, 0, 3)[:, None]
         outputs = [
@@ -83,7 +86,8 @@ class NewSpans:
     def __call__(self, layer: Layer, memory: torch.Tensor) -> torch.Tensor:
         if self._is_causal and has_ragged_kernels(memory.device):
             bounds = self._bounds(memory.device)
-            return _ragged(layer.query, memory, bounds, layer.scale, True, layer.window)
+            keys, values = memory.unbind(1)
+            return _ragged(layer.query, keys, values, bounds, layer.scale, True, layer.window)
         # [key-value head, head that shares it, token, width]
         queries = torch.unflatten(layer.query, 1, (memory.shape[2], -1)).permute(1, 2, 0, 3)
         shared = memory.permute(1, 2, 0, 3)[:, :, None]
@@ -125,7 +129,8 @@ class _Bounds:
     queries: torch.Tensor
     """Where each sequence's queries begin, and where the last one's end."""
     starts: torch.Tensor
-    lengths: torch.Tensor
+    lengths: torch.Tensor | None
+    """None if each sequence ends where the next starts."""
     most_queries: int
 
     @classmethod
@@ -137,23 +142,43 @@ class _Bounds:
         most_queries: int,
         device: torch.device,
     ) -> "_Bounds":
-        tensors = queries, pad(starts, (0, 1)), lengths
-        first, second, third = (each.to(device, torch.int32).contiguous() for each in tensors)
-        return cls(first, second, third, most_queries)
+        def plain(values: torch.Tensor) -> torch.Tensor:
+            # `contiguous` would leave a lone value's stride as it is, which the kernels refuse.
+            return values.to(device, torch.int32, memory_format=torch.contiguous_format)
+
+        return cls(plain(queries), plain(pad(starts, (0, 1))), plain(lengths), most_queries)
+
+
+def _packed(
+    _module: Any,
+    *states: torch.Tensor,
+    scaling: float,
+    cu_seq_lens_q: torch.Tensor,
+    max_length_q: int,
+    **_: Any,
+) -> tuple[torch.Tensor, None]:
+    """Images, or windows of them, laid end to end. transformers would make a call for each."""
+    queries, keys, values = (each[0].transpose(0, 1) for each in states)
+    ends = cu_seq_lens_q.int()
+    bounds = _Bounds(ends, ends, None, int(max_length_q))
+    return _ragged(queries, keys, values, bounds, scaling)[None], None
+
+
+AttentionInterface.register(PACKED, _packed)
 
 
 def _ragged(
     queries: torch.Tensor,
-    memory: torch.Tensor,
+    keys: torch.Tensor,
+    values: torch.Tensor,
     bounds: _Bounds,
     scale: float | None,
     causal: bool = False,
     window: int | None = None,
 ) -> torch.Tensor:
     """The two CUDA kernels behind `scaled_dot_product_attention`, which hides these arguments."""
-    keys, values = memory.unbind(1)
-    sizes = bounds.queries, bounds.starts, bounds.most_queries, len(memory)
-    if FLASH and memory.itemsize == 2 and _has_flash(memory.device):
+    sizes = bounds.queries, bounds.starts, bounds.most_queries, len(keys)
+    if keys.itemsize == 2 and _has_flash(keys.device):
         output: torch.Tensor = torch.ops.aten._flash_attention_forward(
             *(queries, keys, values, *sizes, 0.0, causal, False),
             scale=scale,

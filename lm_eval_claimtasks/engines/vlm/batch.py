@@ -1,6 +1,6 @@
 """The replies being written: which prompts join, what they reuse, and who waits for memory."""
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 
 from lm_eval_claimtasks.engines.batching import Admission
 from lm_eval_claimtasks.engines.vlm.arena import Arena, Extent
@@ -18,7 +18,16 @@ _SHARE_FOR_STEMS = 0.25
 
 
 class Batch:
-    def __init__(self, passes: Passes, arena: Arena, endings: Endings, pass_tokens: int) -> None:
+    def __init__(
+        self,
+        passes: Passes,
+        arena: Arena,
+        endings: Endings,
+        pass_tokens: int,
+        meanwhile: Callable[[], None],
+    ) -> None:
+        """`meanwhile` is called when a pass has been launched, before its result is awaited."""
+        self._meanwhile = meanwhile
         self._passes = passes
         self._arena = arena
         self._endings = endings
@@ -44,6 +53,7 @@ class Batch:
             self._arena.place(new, self._held() - set(new))
         rows = self._running + self._joining
         logits = self._passes.logits(self._running, self._joining)
+        self._meanwhile()
         tokens = self._chooser.next_tokens([row.draft for row in rows], logits)
         self._running, self._joining, finished = [], [], []
         for row, token in zip(rows, tokens, strict=True):

@@ -3,7 +3,8 @@
 Tokens of different prompts meet only in attention, so they need no padding anywhere else.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -52,6 +53,15 @@ def _delegate(
 AttentionInterface.register(_IMPLEMENTATION, _delegate)
 
 
+@contextmanager
+def attending_by(implementation: str, config: Any) -> Iterator[None]:
+    stock, config._attn_implementation = config._attn_implementation, implementation
+    try:
+        yield
+    finally:
+        config._attn_implementation = stock
+
+
 class Decoder:
     def __init__(self, model: Any) -> None:
         self._text_model = model.get_decoder()
@@ -90,9 +100,7 @@ class Decoder:
             return attend(layer)
 
         positions = positions.to(embeddings.device)
-        stock = self._config._attn_implementation
-        self._config._attn_implementation = _IMPLEMENTATION
-        try:
+        with attending_by(_IMPLEMENTATION, self._config):
             hidden = self._text_model(
                 inputs_embeds=embeddings[None],
                 position_ids=positions if len(positions) == 1 else positions[:, None],
@@ -100,8 +108,6 @@ class Decoder:
                 attend=counted,
                 **extras,
             ).last_hidden_state
-        finally:
-            self._config._attn_implementation = stock
         if attended != list(range(self._config.num_hidden_layers)):
             raise CannotShare("some layers compute attention in a way of their own")
         logits: torch.Tensor = self._head(hidden[0][wanted])

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
@@ -71,6 +72,9 @@ def _answer(
         stack.enter_context(sdpa_kernel(_KERNELS))
         vision = Vision(model, processor, threads)
         passes = Passes(decoder, vision, arena, on_one_device and has_ragged_kernels(model.device))
-        batch = Batch(passes, arena, Endings(processor.tokenizer), int(share * limits.pass_tokens))
-        prompts = Prompter(model, processor, vision, threads).prompts(jobs, limits.groups_ahead)
-        yield from keep_full(batch, prompts, rows)
+        prompter = Prompter(model, processor, vision, threads, jobs)
+        # Threads that work while a pass is being launched would hold Python's lock against it.
+        prepare = partial(prompter.prepare, limits.groups_ahead)
+        pass_tokens = int(share * limits.pass_tokens)
+        batch = Batch(passes, arena, Endings(processor.tokenizer), pass_tokens, prepare)
+        yield from keep_full(batch, prompter.prompts(limits.threads), rows)

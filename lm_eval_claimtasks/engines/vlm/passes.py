@@ -65,7 +65,7 @@ class Passes:
         own = [row.extent.slots(row.shared, row.draft.length) for row in joining]
         slots = self._tensor(np.concatenate([starts + lengths - 1, *own]))
         copies = self._tensor(_copies(joining, own))
-        ends = np.concatenate([np.arange(count), count - 1 + np.cumsum(list(map(len, own)))])
+        ends = self._tensor(np.cumsum([1] * count + [len(each) for each in own]) - 1)
         of_running = NewestTokens(self._tensor(starts), self._tensor(lengths))
         of_joining = NewSpans(
             [
@@ -81,9 +81,9 @@ class Passes:
                 return read
             return torch.cat([of_running(replace(layer, query=layer.query[:count]), memory), read])
 
-        embeddings, extras = self._embed(np.concatenate(marks), joining)
         places = self._tensor(np.concatenate(positions, axis=1))
-        return self._decoder.logits(embeddings, places, attend, torch.from_numpy(ends), **extras)
+        embeddings, extras = self._embed(np.concatenate(marks), joining)
+        return self._decoder.logits(embeddings, places, attend, ends, **extras)
 
     def _embed(self, marks: Integers, rows: Sequence[Row]) -> tuple[torch.Tensor, dict[str, Any]]:
         """The tokens' embeddings, and what else the text model takes of their images."""

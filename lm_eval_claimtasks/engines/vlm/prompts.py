@@ -52,7 +52,13 @@ class Prompt:
 
 
 class Prompter:
-    def __init__(self, model: Any, processor: Any, vision: Vision, threads: Executor) -> None:
+    """Makes the prompts on other threads, so that the accelerator need not wait for them."""
+
+    def __init__(
+        self, model: Any, processor: Any, vision: Vision, threads: Executor, jobs: Iterable[Job]
+    ) -> None:
+        self._groups = deque(group(jobs))
+        self._coming: deque[Future[list[Prompt]]] = deque()
         self._model = model
         self._processor = processor
         self._family = FAMILIES[model.config.model_type]
@@ -61,16 +67,17 @@ class Prompter:
         # A call that changes the tokenizer's padding fails while another thread is using it.
         processor.tokenizer("")
 
-    def prompts(self, jobs: Iterable[Job], groups_ahead: int) -> Iterator[Prompt]:
-        """Made on other threads, so that the accelerator need not wait."""
-        coming: deque[Future[list[Prompt]]] = deque()
-        for alike in group(jobs):
-            layouts = [self._vision.layout(image) for image in alike[0].images]
-            coming.append(self._threads.submit(self._tokenise_all, alike, layouts))
-            if len(coming) > groups_ahead:
-                yield from coming.popleft().result()
-        while coming:
-            yield from coming.popleft().result()
+    def prompts(self, groups_ahead: int) -> Iterator[Prompt]:
+        while self._groups or self._coming:
+            self.prepare(groups_ahead + 1)
+            yield from self._coming.popleft().result()
+
+    def prepare(self, groups: int) -> None:
+        """Have this many groups ready or under way."""
+        while self._groups and len(self._coming) < groups:
+            jobs = self._groups.popleft()
+            layouts = [self._vision.layout(image) for image in jobs[0].images]
+            self._coming.append(self._threads.submit(self._tokenise_all, jobs, layouts))
 
     def _tokenise_all(self, jobs: list[Job], coming: list[Future[Layout]]) -> list[Prompt]:
         layouts = [each.result() for each in coming]

@@ -2,11 +2,14 @@
 
 import hashlib
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from itertools import groupby
 from typing import Any
 
 import torch
 
+from lm_eval_claimtasks.engines.vlm.attention import PACKED, has_ragged_kernels
+from lm_eval_claimtasks.engines.vlm.decoder import attending_by
 from lm_eval_claimtasks.engines.vlm.support import FAMILIES
 
 _INPUTS = ("pixel_values", "pixel_attention_mask", "image_grid_thw")
@@ -61,6 +64,14 @@ class Tower:
             name: torch.cat([image[name].to(self._device) for image in images], self._axis)
             for name in images[0]
         }
-        output = self._model.model.get_image_features(**joined, return_dict=True)
+        with self._attention(joined):
+            output = self._model.model.get_image_features(**joined, return_dict=True)
         levels = [output.pooler_output, *(output.get("deepstack_features") or ())]
         return torch.stack([torch.cat(list(level)).to(self._device) for level in levels])
+
+    def _attention(self, inputs: Inputs) -> AbstractContextManager[None]:
+        if "image_grid_thw" in inputs and has_ragged_kernels(self._device):
+            config = self._model.model.visual.config
+            if config._attn_implementation == "sdpa":
+                return attending_by(PACKED, config)
+        return nullcontext()
