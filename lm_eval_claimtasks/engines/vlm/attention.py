@@ -7,17 +7,14 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch.nn.functional import pad, scaled_dot_product_attention
-from transformers import AttentionInterface
+from torch.nn.functional import scaled_dot_product_attention
 
 from lm_eval_claimtasks.engines.vlm.decoder import Layer
+from lm_eval_claimtasks.engines.vlm.kernels import Bounds, has_ragged_kernels, ragged_attention
 from lm_eval_claimtasks.engines.vlm.prompts import Integers
 
 # Attending in blocks bounds the masks, and skips most of what they would hide.
 _BLOCK = 256
-_CAUSAL_FROM_THE_END = 2
-# Qwen's vision towers hand over all images at once only if the name has "flash" in it.
-PACKED = "claimtasks_packed_flash"
 
 
 @dataclass(frozen=True)
@@ -28,10 +25,6 @@ class Span:
     length: int
     ahead: Integers
     """For each new token, how many later ones it attends to."""
-
-
-def has_ragged_kernels(device: torch.device) -> bool:
-    return device.type == "cuda" and not torch.version.hip
 
 
 class NewestTokens:
@@ -48,7 +41,7 @@ class NewestTokens:
         bounds = self._bounds(layer.window, sharing, memory.device)
         if has_ragged_kernels(memory.device):
             folded = queries.transpose(1, 2).flatten(0, 1)
-            output = _ragged(folded, memory[:, 0], memory[:, 1], bounds, layer.scale)
+            output = ragged_attention(folded, memory[:, 0], memory[:, 1], bounds, layer.scale)
             return output.view(count, sharing, -1, width).transpose(1, 2).reshape(count, heads, -1)
         keys, values = memory.permute(1, 2, 0, 3)[:, None]
         outputs = [
@@ -71,7 +64,7 @@ def _newest_bounds(
     lengths = lengths.clamp(max=window) if window else lengths
     if has_ragged_kernels(device):
         queries = torch.arange(len(starts) + 1, device=device) * sharing
-        return _Bounds.of(queries, ends - lengths, lengths, sharing, device)
+        return Bounds.of(queries, ends - lengths, lengths, sharing, device)
     return list(map(slice, (ends - lengths).tolist(), ends.tolist()))
 
 
@@ -87,7 +80,9 @@ class NewSpans:
         if self._is_causal and has_ragged_kernels(memory.device):
             bounds = self._bounds(memory.device)
             keys, values = memory.unbind(1)
-            return _ragged(layer.query, keys, values, bounds, layer.scale, True, layer.window)
+            return ragged_attention(
+                layer.query, keys, values, bounds, layer.scale, True, layer.window
+            )
         # [key-value head, head that shares it, token, width]
         queries = torch.unflatten(layer.query, 1, (memory.shape[2], -1)).permute(1, 2, 0, 3)
         shared = memory.permute(1, 2, 0, 3)[:, :, None]
@@ -101,10 +96,10 @@ class NewSpans:
         return torch.cat(outputs).flatten(1, 2)
 
 
-def _span_bounds(spans: Sequence[Span], device: torch.device) -> "_Bounds":
+def _span_bounds(spans: Sequence[Span], device: torch.device) -> Bounds:
     counts = [len(span.ahead) for span in spans]
     starts, lengths = torch.tensor([(span.start, span.length) for span in spans]).T
-    return _Bounds.of(torch.tensor([0, *counts]).cumsum(0), starts, lengths, max(counts), device)
+    return Bounds.of(torch.tensor([0, *counts]).cumsum(0), starts, lengths, max(counts), device)
 
 
 def _blocks(
@@ -122,86 +117,3 @@ def _blocks(
             first, last = block.to(device)[:, :, None]
             yield slice(done, done + len(first)), seen, (first <= slots) & (slots <= last)
             done += len(first)
-
-
-@dataclass(frozen=True)
-class _Bounds:
-    queries: torch.Tensor
-    """Where each sequence's queries begin, and where the last one's end."""
-    starts: torch.Tensor
-    lengths: torch.Tensor | None
-    """None if each sequence ends where the next starts."""
-    most_queries: int
-
-    @classmethod
-    def of(
-        cls,
-        queries: torch.Tensor,
-        starts: torch.Tensor,
-        lengths: torch.Tensor,
-        most_queries: int,
-        device: torch.device,
-    ) -> "_Bounds":
-        def plain(values: torch.Tensor) -> torch.Tensor:
-            # `contiguous` would leave a lone value's stride as it is, which the kernels refuse.
-            return values.to(device, torch.int32, memory_format=torch.contiguous_format)
-
-        return cls(plain(queries), plain(pad(starts, (0, 1))), plain(lengths), most_queries)
-
-
-def _packed(
-    _module: Any,
-    *states: torch.Tensor,
-    scaling: float,
-    cu_seq_lens_q: torch.Tensor,
-    max_length_q: int,
-    **_: Any,
-) -> tuple[torch.Tensor, None]:
-    """Images, or windows of them, laid end to end. transformers would make a call for each."""
-    queries, keys, values = (each[0].transpose(0, 1) for each in states)
-    ends = cu_seq_lens_q.int()
-    bounds = _Bounds(ends, ends, None, int(max_length_q))
-    return _ragged(queries, keys, values, bounds, scaling)[None], None
-
-
-AttentionInterface.register(PACKED, _packed)
-
-
-def _ragged(
-    queries: torch.Tensor,
-    keys: torch.Tensor,
-    values: torch.Tensor,
-    bounds: _Bounds,
-    scale: float | None,
-    causal: bool = False,
-    window: int | None = None,
-) -> torch.Tensor:
-    """The two CUDA kernels behind `scaled_dot_product_attention`, which hides these arguments."""
-    sizes = bounds.queries, bounds.starts, bounds.most_queries, len(keys)
-    if keys.itemsize == 2 and _has_flash(keys.device):
-        output: torch.Tensor = torch.ops.aten._flash_attention_forward(
-            *(queries, keys, values, *sizes, 0.0, causal, False),
-            scale=scale,
-            window_size_left=window and window - 1,
-            window_size_right=window and 0,
-            seqused_k=bounds.lengths,
-        )[0]
-        return output
-    # This one takes float32 and older cards, but only one head for each head of keys.
-    outputs = [
-        torch.ops.aten._efficient_attention_forward(
-            *(heads[None], keys[None], values[None], None, *sizes, 0.0),
-            _CAUSAL_FROM_THE_END if causal else 0,
-            scale=scale,
-            seqlen_k=bounds.lengths,
-            window_size=window,
-        )[0][0]
-        for heads in torch.unflatten(queries, 1, (keys.shape[1], -1)).unbind(2)
-    ]
-    return torch.stack(outputs, dim=2).flatten(1, 2)
-
-
-@cache
-def _has_flash(device: torch.device) -> bool:
-    is_built: bool = torch.backends.cuda.is_flash_attention_available()
-    return is_built and torch.cuda.get_device_capability(device) >= (8, 0)

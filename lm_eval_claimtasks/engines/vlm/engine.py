@@ -15,11 +15,11 @@ from lm_eval_claimtasks.engines import memory
 from lm_eval_claimtasks.engines.batching import keep_full
 from lm_eval_claimtasks.engines.layers import faster_layers
 from lm_eval_claimtasks.engines.vlm.arena import Arena
-from lm_eval_claimtasks.engines.vlm.attention import has_ragged_kernels
 from lm_eval_claimtasks.engines.vlm.batch import Batch
 from lm_eval_claimtasks.engines.vlm.decoder import Decoder
 from lm_eval_claimtasks.engines.vlm.drafts import Endings, Written
 from lm_eval_claimtasks.engines.vlm.jobs import Job
+from lm_eval_claimtasks.engines.vlm.kernels import has_ragged_kernels
 from lm_eval_claimtasks.engines.vlm.passes import Passes
 from lm_eval_claimtasks.engines.vlm.prompts import Prompter
 from lm_eval_claimtasks.engines.vlm.vision import Vision

@@ -8,8 +8,8 @@ from typing import Any
 
 import torch
 
-from lm_eval_claimtasks.engines.vlm.attention import PACKED, has_ragged_kernels
 from lm_eval_claimtasks.engines.vlm.decoder import attending_by
+from lm_eval_claimtasks.engines.vlm.kernels import PACKED, has_ragged_kernels
 from lm_eval_claimtasks.engines.vlm.support import FAMILIES
 
 _INPUTS = ("pixel_values", "pixel_attention_mask", "image_grid_thw")
