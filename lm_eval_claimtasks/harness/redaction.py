@@ -33,12 +33,16 @@ def redacted(arguments: Arguments) -> Arguments:
     return cast(Arguments, {name: _shown(name, value) for name, value in arguments.items()})
 
 
+def shown_address(url: str) -> str:
+    return _SECRET_IN_URL.sub(_HIDDEN, url)
+
+
 def _shown(name: str, value: Any) -> Any:
     if is_secret(name):
         return value and _HIDDEN
     if isinstance(value, Mapping):
         return redacted(value)
-    return _SECRET_IN_URL.sub(_HIDDEN, value) if isinstance(value, str) else value
+    return shown_address(value) if isinstance(value, str) else value
 
 
 def _secrets(given: Mapping[str, object]) -> Iterator[str]:

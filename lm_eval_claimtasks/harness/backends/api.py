@@ -5,6 +5,7 @@ changes some settings on the way, and scores a null or malformed response as an 
 """
 
 import inspect
+import os
 import re
 from collections.abc import Sequence
 from dataclasses import replace
@@ -23,7 +24,7 @@ from lm_eval_claimtasks.harness.backends.responses import cure, failure_of, read
 from lm_eval_claimtasks.harness.backends.sender import Sender
 from lm_eval_claimtasks.harness.invocation import Invocation
 from lm_eval_claimtasks.harness.markup import Escaper
-from lm_eval_claimtasks.harness.redaction import is_secret, redacted, without_secrets
+from lm_eval_claimtasks.harness.redaction import is_secret, redacted, shown_address, without_secrets
 from lm_eval_claimtasks.harness.requests import Request
 from lm_eval_claimtasks.options import is_meant_for_us
 from lm_eval_claimtasks.replies import Reply
@@ -49,7 +50,10 @@ class APIBackend(Backend):
 
     @cached_property
     def _place(self) -> str:
-        return str(redacted({"": self.lm.base_url or type(self.lm).__name__})[""])
+        # litellm finds each provider's address in a variable of its own.
+        variables = sorted(name for name in os.environ if name.endswith(("_API_BASE", "_BASE_URL")))
+        found = " ".join(os.environ[name] for name in variables) or "its provider"
+        return shown_address(self.lm.base_url or found)
 
     def _arguments(self) -> dict[str, Any]:
         return {**self.given, "eos_string": self.lm._eos_string}
@@ -191,6 +195,10 @@ class APIBackend(Backend):
         lm, decoding = self.lm, request.decoding
         if self._has_own_client:
             settings = self._settings(decoding, request.draw)
+            if "LiteLLMChatCompletion" in self._kinds:  # It drops these, and sends an empty `stop`.
+                own = {"api_base": lm.base_url, "api_key": self.given.get("api_key")}
+                stop = self.sent(decoding).get("stop")
+                settings = own | {"timeout": self._timeout(decoding), "stop": stop} | settings
             return lm.model_call([chat or request.prompt], gen_kwargs=settings)
         prompt = chat or request.prompt
         if lm.tokenized_requests:

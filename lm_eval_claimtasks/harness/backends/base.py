@@ -22,7 +22,7 @@ from lm_eval_claimtasks.fingerprints import fingerprint
 from lm_eval_claimtasks.harness.invocation import Invocation
 from lm_eval_claimtasks.harness.lengths import refuse_overlong
 from lm_eval_claimtasks.harness.markup import Escaper
-from lm_eval_claimtasks.harness.redaction import is_secret, redacted
+from lm_eval_claimtasks.harness.redaction import is_secret, redacted, shown_address
 from lm_eval_claimtasks.harness.requests import Request
 from lm_eval_claimtasks.options import is_meant_for_us
 from lm_eval_claimtasks.replies import Reply
@@ -92,7 +92,7 @@ class Backend:
     @cached_property
     def _place(self) -> str:
         address = self.given.get("base_url")
-        return redacted({"": address})[""] if address else weights_in(self._arguments().values())
+        return shown_address(address) if address else weights_in(self._arguments().values())
 
     def image_limits(self) -> dict[str, Any]:
         return {name: value for name in SIZE_OPTIONS if (value := getattr(self.lm, name, None))}
