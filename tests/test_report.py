@@ -4,11 +4,10 @@ import itertools
 import json
 import re
 import shutil
-import sys
 
 import pytest
 from chat_server import ChatServer, completion
-from lm_eval.__main__ import cli_evaluate
+from lm_eval.loggers import EvaluationTracker
 from report_browser import Browser
 from selenium.webdriver import ActionChains, Keys
 from support import (
@@ -16,7 +15,7 @@ from support import (
     Oracle,
     edit_csv,
     edit_json,
-    lm_eval_arguments,
+    evaluate,
     own_task,
     read_csv,
     write_csv,
@@ -34,13 +33,18 @@ CHARTS, PAIRS, CHOICE = (
 )
 
 
-def run(output, answer, data, tasks, *more, **options):
-    with ChatServer(answer) as server, pytest.MonkeyPatch.context() as patch:
-        model = {"model": output.name, "api_key": "sk-secret"}
-        arguments = lm_eval_arguments(server, data, tasks, options, model)
-        logging = "--log_samples", "--output_path", output
-        patch.setattr(sys, "argv", [*map(str, [*arguments, *logging, *more])])
-        cli_evaluate()
+def run(output, answer, data, tasks, options=None, **arguments):
+    """Writes what `lm_eval --log_samples` does."""
+    model = {"model": output.name, "api_key": "sk-secret"}
+    tracker = EvaluationTracker(output_path=str(output))
+    with ChatServer(answer) as server:
+        results = evaluate(
+            server, data, tasks, options, model, evaluation_tracker=tracker, **arguments
+        )
+    samples = results.pop("samples")
+    tracker.save_results_aggregated(results, samples)
+    for task, lines in samples.items():
+        tracker.save_results_samples(task, lines)
     return output
 
 
@@ -77,7 +81,7 @@ def root(generated, tmp_path_factory):
     runs = [
         run(root / "Sure", thinking, data, tasks),
         run(root / "Half", oracle.half_of_the_time(MARKUP), data, tasks),
-        run(root / "Cut", cut_off, data, tasks, "--gen_kwargs", "max_gen_toks=8,temperature=0.7"),
+        run(root / "Cut", cut_off, data, tasks, gen_kwargs="max_gen_toks=8,temperature=0.7"),
     ]
     report(root / "three.html", *runs)
     return root
@@ -302,11 +306,10 @@ def test_own_claims_with_any_evidence_and_votes(page, generated, tmp_path):
         ("c", MARKUP, "true", ";".join(names), "", "", ""),
     ]
     write_csv(tmp_path / "my.csv", [dict(zip(columns, row, strict=True)) for row in rows])
-    (task,) = own_task(tmp_path / "task", "repeats: 3", "own_claims/own_claims")
+    task = own_task(tmp_path / "task", "repeats: 3", "own_claims/own_claims")
     turns = itertools.cycle(["support", "refute", "support"])
-    sampled = "--gen_kwargs", "temperature=0.7"
-    claims = str(tmp_path / "my.csv")
-    folder = run(tmp_path / "m", lambda _: next(turns), tmp_path, task, *sampled, claims=claims)
+    given = {"options": {"claims": str(tmp_path / "my.csv")}, "gen_kwargs": "temperature=0.7"}
+    folder = run(tmp_path / "m", lambda _: next(turns), tmp_path, task, **given)
     report(tmp_path / "r.html", folder)
     page.visit(tmp_path / "r.html", width=390)
     assert "vote of 3" in page.texts("header .tag") and "NEI" not in page.one("body").text
@@ -345,8 +348,8 @@ def test_a_submission_stands_beside_a_run_or_alone(page, root, tmp_path):
 
 def test_the_filter_is_named_and_a_changed_score_is_told(page, generated, tmp_path):
     pattern = "{name: %s, filter: [{function: regex, regex_pattern: '%s=(\\w+)'}]}"
-    (task,) = own_task(tmp_path, f"filter_list: [{pattern % ('a', 'a')}, {pattern % ('b', 'b')}]")
-    folder = run(tmp_path / "m", lambda _: "a=support b=refute", generated, task, "--limit", "2")
+    task = own_task(tmp_path, f"filter_list: [{pattern % ('a', 'a')}, {pattern % ('b', 'b')}]")
+    folder = run(tmp_path / "m", lambda _: "a=support b=refute", generated, task, limit=2)
     older = shutil.copytree(ROOT / "tests/analysis/format_1", tmp_path / "older")
     (file,) = older.glob("results_*.json")
     edit_json(file, lambda results: results["results"]["climateviz_ct"].update({"acc,none": 0.987}))
