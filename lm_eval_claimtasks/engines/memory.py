@@ -80,8 +80,9 @@ def on_best_device(
 
 
 def release_gpu(model: torch.nn.Module) -> None:
-    model.to(devices.CPU)
-    torch.cuda.empty_cache()
+    if (device := next(model.parameters()).device) != devices.CPU:
+        model.to(devices.CPU)
+        torch.get_device_module(device).empty_cache()
 
 
 def _is_out_of_memory(error: RuntimeError) -> bool:

@@ -47,7 +47,7 @@ class Vision:
         """[level, token, width] for each image. The new ones go through the tower together."""
         if new := [image for image in dict.fromkeys(images) if image not in self._features]:
             tokens = [self.layout(image).result().tokens for image in new]
-            joined = self._tower.features(list(self._threads.map(self._take_pixels, new)))
+            joined = self._tower.features([self._take_pixels(image) for image in new])
             if joined.shape[1] != sum(tokens):
                 raise CannotShare("an image's features do not match its tokens")
             parts = torch.split(joined, tokens, dim=1)
