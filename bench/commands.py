@@ -1,4 +1,4 @@
-"""Every task and `claimtasks` command, with an instant server, on generated data of any size.
+"""Tasks and `claimtasks` commands, with an instant server, on generated data of any size.
 
 python bench/commands.py [CHARTS ...]
 """
@@ -20,6 +20,8 @@ from lm_eval_claimtasks.benchmarks.catalog import tasks
 
 # These two are timed by triplet_metrics.py.
 OPTIONS = {"skip_metrics": "meteor,bertscore,bertscore_all_pairs"}
+GENERATED = ("climateviz", "sciclaimeval", "claimsynth")
+TASKS = [name for name, spec in tasks().items() if spec.benchmark_name in GENERATED]
 GRAPH = "(rain, rose by, 3 mm)\nAnswer: support"
 
 
@@ -41,7 +43,7 @@ def start_up() -> None:
 
 
 def through_python(server: InstantServer, data: Path) -> None:
-    for task in tasks():
+    for task in TASKS:
         start = time.perf_counter()
         with contextlib.redirect_stderr(io.StringIO()):
             results = lm_eval.simple_evaluate(
@@ -62,10 +64,10 @@ def through_commands(server: InstantServer, data: Path, out: Path) -> None:
     for name in ("a", "b"):
         run = lm_eval_arguments(server, data, "claimtasks", OPTIONS, {"model": name})
         show("lm_eval --tasks claimtasks", *run, "--log_samples", "--output_path", out / name)
-    show("lm_eval, all tasks", *lm_eval_arguments(server, data, ",".join(tasks()), OPTIONS))
+    show("lm_eval, all tasks", *lm_eval_arguments(server, data, ",".join(TASKS), OPTIONS))
     samples = next((out / "a").rglob("samples_climateviz_ctt_*"))
     commands = {
-        "check": given,
+        "check": (*TASKS, *given),
         "score": ("climateviz_ctt", samples, *given),
         "submit": (out / "a", "--task", "sciclaimeval_test", "-o", out / "submission.json"),
         "compare": (out / "a", out / "b"),

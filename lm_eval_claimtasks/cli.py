@@ -1,5 +1,6 @@
 """The `claimtasks` command. Each subcommand imports what it needs, so that `--help` is instant."""
 
+import gc
 import json
 import math
 import sys
@@ -305,6 +306,7 @@ def report(
 
 
 def main() -> None:
+    gc.set_threshold(100_000)  # Runs are many small objects, which collecting only scans again.
     try:
         app()
     except (ClaimTasksError, OSError) as error:

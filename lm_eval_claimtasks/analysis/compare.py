@@ -108,13 +108,16 @@ def compare(
 
 
 def _how_they_differ(first: Run, second: Run) -> str:
-    a, b = (
-        {r.claim.id: (r.claim.label, r.claim.text) for r in run.records} for run in (first, second)
-    )
+    a, b = first.claim_facts, second.claim_facts
+    if a == b:
+        labels = (", ".join(run.spec.setting.labels) for run in (first, second))
+        return "one chose among {} and the other among {}".format(*labels)
     parts = {
         "only in the first": sorted(a.keys() - b.keys()),
         "only in the second": sorted(b.keys() - a.keys()),
-        "with another text or label": [name for name in a if b.get(name, a[name]) != a[name]],
+        "with another text, label, cluster or pair": [
+            name for name in a if b.get(name, a[name]) != a[name]
+        ],
     }
     return "; ".join(
         f"{len(ids):,} {what} ({first_few(ids)})" for what, ids in parts.items() if ids

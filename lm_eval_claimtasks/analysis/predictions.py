@@ -31,19 +31,17 @@ class Predictions:
     path: Path
     by_id: Mapping[str, Record]
     """Their claims have only what the file says of them."""
-    submitted: bool = False
-    """Whether the file is in a shared task's format."""
     logged: SamplesFile | None = None
 
     @classmethod
     def read(cls, path: Path, spec: TaskSpec, filter_name: str | None = None) -> "Predictions":
         text = read_text(path, MAX_SAMPLES_BYTES)
-        logged, submitted = None, False
+        logged = None
         if is_samples_file(text):
             logged = SamplesFile.read(path, spec, filter_name)
             records = [sample.record for sample in logged.samples]
         elif re.match(r"\s*[\[{]", text):
-            records, submitted = _from_json(text, path, spec)
+            records = _from_json(text, path, spec)
         else:
             records = _from_csv(text[:_HEADER_WITHIN_CHARS], path, spec)
         refuse(
@@ -51,7 +49,7 @@ class Predictions:
             f"{path} has duplicate ids",
             "Keep one prediction for each.",
         )
-        return cls(path, {record.claim.id: record for record in records}, submitted, logged)
+        return cls(path, {record.claim.id: record for record in records}, logged)
 
     def on(self, claims: Iterable[Claim]) -> list[Record]:
         """A claim that the file leaves out has no answer."""
@@ -79,7 +77,7 @@ class Matched:
     ) -> "Matched":
         spec = spec.fitted(options)
         predictions, reader = Predictions.read(path, spec, filter_name), spec.reader(options)
-        return cls(predictions, spec, options, reader.folder, reader.gold(predictions.submitted))
+        return cls(predictions, spec, options, reader.folder, reader.gold(not predictions.logged))
 
     def __post_init__(self) -> None:
         misfit = f"{self.predictions.path} does not fit {self.spec.name} in {self.folder}"
@@ -124,7 +122,7 @@ def is_samples_file(text: str) -> bool:
     return bool(re.match(r'\s*\{[^\n]*"filtered_resps"\s*:', text))
 
 
-def _from_json(text: str, path: Path, spec: TaskSpec) -> tuple[list[Record], bool]:
+def _from_json(text: str, path: Path, spec: TaskSpec) -> list[Record]:
     rows: list[tuple[str, Any]]
     if re.match(r"\s*\{.*\}", text):
         rows = list(json_lines(text, path))
@@ -146,10 +144,10 @@ def _from_json(text: str, path: Path, spec: TaskSpec) -> tuple[list[Record], boo
     refuse(faults, f"{path} has faulty rows", cure)
     given = [(str(row[id_field]), row[label_field]) for _, row in rows]
     if not (spec.setting.submission and (id_field, label_field) == _usual_fields(spec)):
-        return _parsed(((name, str(label), "") for name, label in given), spec), False
+        return _parsed(((name, str(label), "") for name, label in given), spec)
     # Labels stand as they are: to a shared task's organisers, any other spelling is wrong.
     labels = spec.setting.labels
-    return [_record(name, label if label in labels else None) for name, label in given], True
+    return [_record(name, label if label in labels else None) for name, label in given]
 
 
 def _from_csv(head: str, path: Path, spec: TaskSpec) -> list[Record]:

@@ -80,10 +80,15 @@ class Run:
         return [m for m in self.spec.metrics if all(key in logged for key in overlap_keys(m))]
 
     @cached_property
-    def claims_key(self) -> str:
-        """Equal for runs on the same claims, whatever their settings."""
+    def claim_facts(self) -> dict[str, tuple[str | None, ...]]:
+        """By id, all that two runs must agree on for their answers to be paired."""
         claims = (record.claim for record in self.records)
-        return fingerprint(sorted((c.id, c.label or "", c.text) for c in claims))
+        return {c.id: (c.label, c.text, c.cluster, c.pair) for c in claims}
+
+    @cached_property
+    def claims_key(self) -> str:
+        """Equal for runs on the same claims with the same labels to choose from."""
+        return fingerprint([self.spec.setting.labels, self.claim_facts])
 
     def options(self, given: Options) -> Options:
         """The run's own, and its data folder unless that is gone, under those of the user."""

@@ -35,6 +35,17 @@ def test_it_takes_two_settings_and_refuses_other_claims(runs, pilot):
     assert "12 only in the first" in refusal("compare", runs / "weak", pilot)
 
 
+def test_answers_that_cannot_be_paired_are_refused(runs, tmp_path):
+    def refused(run):
+        return refusal("compare", runs / "weak", run, "--task", "climateviz_ct")
+
+    two_labels = {"benchmark": "own_claims", "setting": "2class"}
+    assert "chose among" in refused(copy_with(runs / "strong", tmp_path / "two", **two_labels))
+    file = samples_file(shutil.copytree(runs / "strong", tmp_path / "copy"), "climateviz_ct")
+    file.write_text(file.read_text().replace('"cluster": "', '"cluster": "x', 1))
+    assert "1 with another text, label, cluster" in refused(tmp_path / "copy")
+
+
 def test_damaged_or_ambiguous_runs_are_refused(runs, tmp_path):
     def refused(path):
         return refusal("compare", path, runs / "strong")

@@ -67,6 +67,11 @@ def test_a_submission_is_ranked_among_the_published_runs(labels_only, submission
     assert as_json("compare", file, submission)[board["task"]]["pair_acc"]["difference"] == 0
 
 
+def test_predictions_are_scored_on_all_labels_whatever_input_is_at_hand(real, submission, tmp_path):
+    write_csv(file := tmp_path / "mine.csv", json.loads(submission.read_text()))
+    assert as_json("leaderboard", file, "--data", real / "sample")[0]["claims"] == 906
+
+
 def test_a_file_that_fits_no_task_is_refused(labels_only, tmp_path):
     (file := tmp_path / "s.json").write_text('[{"sample": "a", "answer": "Supported"}]')
     assert "--task" in refusal("leaderboard", file)

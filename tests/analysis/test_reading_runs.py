@@ -68,10 +68,10 @@ def test_every_command_says_when_parsing_again_changes_a_score(tmp_path):
 @pytest.mark.slow
 def test_the_recorded_finish_reason_decides(runs, tmp_path):
     run, task = shutil.copytree(runs / "strong", tmp_path / "run"), "climateviz_ct"
-    for reason, value in {"stop": 1, "length": 0}.items():
-        lines = samples(run, task)
+    lines, text = samples(run, task), "Therefore, the claim is supported."
+    supported = sum(line["doc"]["label"] == "support" for line in lines) / len(lines)
+    for reason, value in {"stop": supported, "length": 0}.items():
         for line in lines:
-            text = f"The chart is clear. Therefore, the answer is {line['doc']['label']}."
             line.update(resps=[[text]], filtered_resps=[text], finish_reason=reason)
         write_lines(samples_file(run, task), lines)
         assert as_json("leaderboard", run, "--task", task)[0]["runs"][0]["value"] == value
