@@ -162,12 +162,15 @@ def compare(lm: Any, requests: list[Any], batch_sizes: list[int]) -> None:
 
 
 def warm_up(lm: Any, requests: list[Any]) -> None:
-    """A process's first request also pays for imports, kernel set-up and fresh memory."""
-    context, options, *extras = requests[0].args
-    short = [replace(requests[0], arguments=(context, options | {"max_gen_toks": 2}, *extras))]
+    """A process's first requests also pay for imports, kernel set-up and fresh memory."""
+    on_gpu = lm.device.type != "cpu"
+    short = [
+        replace(each, arguments=(each.args[0], each.args[1] | {"max_gen_toks": 2}, *each.args[2:]))
+        for each in requests[: 64 if on_gpu else 1]
+    ]
     time_cached(lm, short)
-    if lm.device.type != "cpu":
-        time_stock(lm, short, 1)
+    if on_gpu:
+        time_stock(lm, short, len(short))
 
 
 def main() -> None:

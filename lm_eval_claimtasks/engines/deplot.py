@@ -1,15 +1,16 @@
 """Load DePlot and keep its batch full of charts, on whichever device has room."""
 
 from collections.abc import Iterator, Sequence
-from functools import partial
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import matplotlib
 import torch
 import transformers
+from more_itertools import chunked
 from torchvision.transforms.functional import pil_to_tensor
 
-from lm_eval_claimtasks.engines import memory
+from lm_eval_claimtasks.engines import devices, memory
 from lm_eval_claimtasks.engines.batching import keep_full
 from lm_eval_claimtasks.engines.deplot_batch import Batch, Table, bytes_per_chart
 from lm_eval_claimtasks.errors import ClaimTasksError, first_few
@@ -54,13 +55,18 @@ class DePlot:
             return min(batch_size or fitting, len(pictures))
 
         def decode(unread: dict[int, Picture], size: int) -> Iterator[tuple[int, Table]]:
-            charts = ((index, partial(self._patches, each)) for index, each in unread.items())
+            charts = zip(unread, self._prepared(list(unread.values()), size), strict=True)
             return keep_full(Batch(self._model, size, max_patches, max_tokens), charts, size)
 
         pending = dict(enumerate(pictures))
         tables = memory.on_best_device("DePlot", self._model, decode, pending, first_size)
         for index, (tokens, cut) in tables:
             yield index, self._processor.decode(tokens, skip_special_tokens=True), cut
+
+    def _prepared(self, pictures: Sequence[Picture], ahead: int) -> Iterator[torch.Tensor]:
+        with ThreadPoolExecutor(devices.THREADS) as threads:
+            for some in chunked(pictures, ahead):
+                yield from threads.map(self._patches, some)
 
     def _patches(self, picture: Picture) -> torch.Tensor:
         """The chart under DePlot's instruction, less the padding that would need a mask."""

@@ -4,7 +4,6 @@
 key-value cache off. Here each row has its own position, and a finished row makes way at once.
 """
 
-from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -50,9 +49,9 @@ class Batch:
         return len(self._rows)
 
     @full_precision()
-    def add(self, item: tuple[int, Callable[[], torch.Tensor]]) -> Admission:
-        """A chart's name, and what gives its patches."""
-        name, patches = item[0], item[1]()
+    def add(self, item: tuple[int, torch.Tensor]) -> Admission:
+        """A chart's name, and its patches."""
+        name, patches = item
         row, count = len(self), len(patches)
         states = self._encoder(patches[None].to(self._device))[0]
         for block, cache in zip(self._decoder.layer, self._chart_cache, strict=True):

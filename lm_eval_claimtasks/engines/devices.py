@@ -1,5 +1,6 @@
 """Where the pack's own models run, and in what precision."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -7,6 +8,8 @@ from typing import Any
 import torch
 
 CPU = torch.device("cpu")
+THREADS = min(8, os.cpu_count() or 1)
+"""For preparing images, enough to keep ahead of a GPU."""
 
 
 def best_device() -> torch.device:

@@ -37,6 +37,8 @@ def _faster_forward(layer: Any) -> Callable[[Any, torch.Tensor], torch.Tensor] |
     weight = getattr(layer, "weight", None)
     if "forward" in vars(layer) or type(weight) is not torch.nn.Parameter:
         return None
+    if weight.is_cuda and type(layer) is torch.nn.Conv3d and not any(layer.padding):
+        return _patch_projection
     if weight.is_cuda:
         return _rms_norm if type(layer).__name__ in _RMS_NORMS else None
     return _ON_X86.get(type(layer)) if weight.is_cpu and _is_slow_on_x86(weight.dtype) else None
@@ -55,6 +57,13 @@ def _is_slow_on_x86(dtype: torch.dtype) -> bool:
 
 def _rms_norm(layer: Any, inputs: torch.Tensor) -> torch.Tensor:
     return rms_norm(inputs, layer.weight.shape, layer.weight, layer.variance_epsilon)
+
+
+def _patch_projection(layer: torch.nn.Conv3d, patches: torch.Tensor) -> torch.Tensor:
+    """Qwen's towers convolve patches of the kernel's own size, which is a matrix product."""
+    if patches.shape[1:] != layer.weight.shape[1:]:
+        return torch.nn.Conv3d.forward(layer, patches)
+    return linear(patches.flatten(1), layer.weight.flatten(1), layer.bias)[..., None, None, None]
 
 
 def _linear(layer: torch.nn.Linear, inputs: torch.Tensor) -> torch.Tensor:

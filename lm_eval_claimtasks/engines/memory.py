@@ -30,8 +30,12 @@ def bytes_for_batch(model: torch.nn.Module) -> int:
     gpus = {weight.device for weight in model.parameters() if weight.is_cuda}
     if not gpus:
         return _BYTES_ELSEWHERE
-    torch.cuda.empty_cache()
-    return int(_SHARE_OF_FREE_GPU_MEMORY * min(torch.cuda.mem_get_info(gpu)[0] for gpu in gpus))
+    return int(_SHARE_OF_FREE_GPU_MEMORY * min(map(_free_bytes, gpus)))
+
+
+def _free_bytes(gpu: torch.device) -> int:
+    kept_by_torch = torch.cuda.memory_reserved(gpu) - torch.cuda.memory_allocated(gpu)
+    return torch.cuda.mem_get_info(gpu)[0] + kept_by_torch
 
 
 def halving(
@@ -49,6 +53,7 @@ def halving(
                 raise
             cause = str(error)  # The error itself holds the failed pass's tensors.
         gc.collect()
+        torch.cuda.empty_cache()
         if not (size := size // 2):
             raise NoRoom(cause)
         log.warning("Out of memory; going on with batches of %d.", size)

@@ -1,6 +1,5 @@
 """Answer jobs with every pass full: many images, many prompts and many replies in each."""
 
-import os
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -11,7 +10,7 @@ from typing import Any
 import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from lm_eval_claimtasks.engines import memory
+from lm_eval_claimtasks.engines import devices, memory
 from lm_eval_claimtasks.engines.batching import keep_full
 from lm_eval_claimtasks.engines.layers import faster_layers
 from lm_eval_claimtasks.engines.vlm.arena import Arena
@@ -37,7 +36,7 @@ class Limits:
     groups_ahead: int
 
 
-GPU_LIMITS = Limits(512, 8192, min(8, os.cpu_count() or 1), 32)
+GPU_LIMITS = Limits(512, 8192, devices.THREADS, 32)
 # A CPU gains little from more, and an interruption loses the replies being written.
 CPU_LIMITS = Limits(32, 2048, 1, 1)
 

@@ -43,6 +43,7 @@ class CachedMultimodalLM(HFMultimodalLM):
             self._world_size = self.accelerator.num_processes
 
     def generate_until(self, requests: Sequence[Any], disable_tqdm: bool = False) -> list[str]:
+        refuse_overlong(self, requests)
         texts = {}
         hidden = disable_tqdm or self.rank != 0
         with tqdm(total=len(requests), disable=hidden, desc="Running generate_until") as progress:
@@ -53,8 +54,10 @@ class CachedMultimodalLM(HFMultimodalLM):
         return [texts[index] for index in range(len(requests))]
 
     def replies(self, requests: Sequence[Any]) -> Replies:
-        """Each request's index and reply, as soon as it is finished. Saves nothing."""
-        refuse_overlong(self, requests)
+        """Each request's index and reply, as soon as it is finished.
+
+        The caller checks that the prompts fit, and saves the replies.
+        """
         if not requests:
             return
         if obstacle := self._why_batches_must_stay():
