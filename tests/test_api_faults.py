@@ -176,7 +176,7 @@ def test_odd_but_valid_replies_are_kept(server, generated):
     replies = iter([[{"type": "text", "text": "NEI"}], "NEI \ud83d", ""])
     server.answer = lambda _: completion(next(replies))
     samples = evaluate(server, generated, TASK, limit=3)["samples"][TASK]
-    assert [sample["filtered_resps"][0] for sample in samples] == ["NEI", "NEI ?", ""]
+    assert [sample["filtered_resps"][0] for sample in samples] == ["NEI", "NEI \ufffd", ""]
 
 
 def test_the_openai_backend_sends_both_images(server, generated, monkeypatch):

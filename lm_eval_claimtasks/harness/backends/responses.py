@@ -150,4 +150,4 @@ def _failure_in_body(error: Any) -> Failure:
 
 def _whole_characters(text: str) -> str:
     """JSON can carry half a surrogate pair, which would cost the whole samples file."""
-    return text.encode(errors="replace").decode()
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
