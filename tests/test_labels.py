@@ -119,7 +119,8 @@ def is_linear(parse, piece):
 
 
 def parse_twice(reply):
-    return [parse_label(reply, ANSWERS["sciclaimeval"], cut_off) for cut_off in (False, True)]
+    uncached = parse_label.__wrapped__
+    return [uncached(reply, ANSWERS["sciclaimeval"], cut_off) for cut_off in (False, True)]
 
 
 @pytest.mark.slow

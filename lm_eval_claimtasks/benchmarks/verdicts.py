@@ -21,10 +21,11 @@ _FALSE = (
     *_phrases(
         "false|untrue|incorrect|inaccurate|invalid|inconsistent|wrong|contradicts|contradict"
     ),
+    *_phrases("not right|fails"),
     *_phrases("shows|show|says", "the opposite|otherwise"),
 )
 _NOT_SUPPORTED = _phrases("not supported|not entailed|does not support|do not support")
-_NOT_TRUE = _phrases("not true|not correct|not accurate|fails to support")
+_NOT_TRUE = _phrases("not true|not correct|not accurate")
 _UNDECIDED = (
     "NEI",
     *_phrases("not enough|insufficient|not sufficient", "info|information|evidence|data"),
@@ -56,11 +57,14 @@ def choices(first: str, second: str, marker: str | None = None) -> Answers:
     """For a choice between two pieces of evidence, of which one supports the claim."""
     words = _choice(first, "1", "first"), _choice(second, "2", "second")
     reversals = _phrases("the other", _EVIDENCE, "supports|is right|is correct")
+    reversals += _phrases("choose|pick", "the other")
     return Answers(words, marker, is_choice=True, reversals=reversals)
 
 
 def _choice(label: str, number: str, ordinal: str) -> Words:
     names = (*_phrases("evidence|image", number), *_phrases("the", ordinal, _EVIDENCE))
     any_name = "|".join((label, *names))
-    predicates = _phrases(any_name, "supports|matches") + _phrases("supported by", any_name)
+    predicates = _phrases(any_name, "supports|matches|is the one that supports") + _phrases(
+        "supported by", any_name
+    )
     return Words(label, names, predicates, (number, ordinal))

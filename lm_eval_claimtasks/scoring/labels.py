@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 from lm_eval_claimtasks.answers import Answers
@@ -23,6 +24,7 @@ class _Statement(NamedTuple):
     concludes: bool = False
 
 
+@lru_cache  # Most replies are one of a few words.
 def parse_label(text: str, answers: Answers, cut_off: bool = False) -> str | None:
     said = list(_statements(plain_text(drop_thinking(text, cut_off), answers), answers))
     last = {statement.form: at for at, statement in enumerate(said)}
@@ -78,7 +80,7 @@ def _read(sentence: str, answers: Answers, opens: bool, own_line: bool) -> _Stat
     elif verdict["heading"]:
         form = _HEADED
     elif answers.is_choice:
-        form = _NO_ANSWER if verdict["rest"] else _PROSE
+        form = _PROSE if own_line and not verdict["rest"] else _NO_ANSWER
     elif opens:
         form = _HEADED if answers.marker else _ASKED_FOR
     else:

@@ -1,8 +1,7 @@
-"""A reply in plain lower case, with capitals for all that can bear on its label.
+"""A reply in plain lower case, with capitals for what bears on its label.
 
-NAME0 and SAID0 stand for a name and a predicate of the first label, ANS for the marker that the
-prompt asked for, WAIT for words that take an answer back, PART for a part of the claim, and NUMBER
-for the start of a boxed number.
+NAME0 and SAID0 are a name and a predicate of the first label, ANS the asked-for marker, WAIT words
+that take an answer back, PART a part of the claim, and NUMBER a boxed number.
 """
 
 import re
@@ -21,32 +20,30 @@ _PLAINER = {
     r""",\s*+(?=["'][\w ]{1,40}["'] ?:)""": "\n",
     r"n(?:'t|(?<=cann)ot)|un(?<!\wun)(?!der|i)(?=[a-z]{5,9}ed\b)": " not ",
     r"t's\b": "t is",
+    r"fail(?:s|ed)? to": "does not",
     r"\\boxed\{[-+\d]": "NUMBER",
     r"<(?:\|[^<>\n]*|end of turn|turn\||/s)>|~~[^~\n]*~~|\\(?:boxed|text\w*|math\w+)?|[{}\"']": "",
 }
 _RETRACTION = re.compile(
-    rf"""\b(?=[a-z])(?<!if\ )(?<!had\ )(?: (?<![\w,]\ )(?:but\ )?(?:actually|re-?(?:read|check)ing)
-    | (?:wait|(?<!\w\ )(?:no|nope|edit|update|correction))(?=[,.:!\n]|\ (?:-|no\b|let|i\b)|\Z)
-    | hold\ on | hmm+ | oops | sorry | scratch\ that | never\ ?mind | or\ (?:is\ it|rather)
-    | i(?:\ have|ve|\ am|m)?\ (?:mis|mixed|no\ longer|was\ wrong|made\ an?\ (?:mistake|error)|meant
-      |take(?:\ \w+)?\ back|retract|withdraw|stand\ corrected|chang|apologi|overlook)[^,.:\nA]*
-    | my\ (?:mistake|bad|error|apologies) | let\ me\ (?:correct|reconsider|revise|rethink)
-    | (?:on|upon|after)\ (?:(?:second|closer|further)\ \w+|re-?(?:flect|check|exam|read)\w+)
-    | look(?:ing)?\ (?:again|more\ \w+) | (?:ignore|disregard)\ (?:that|my\ \w+|the\ above)
-    | (?:(?:that|{ANSWER}|above)\ is|(?<!claim\ )was)\ (?:wrong|incorrect|not\ right|a\ mistake)
-    )\b""",
-    re.VERBOSE,
+    r"\b(?=[a-z])(?<!if )(?<!had )(?:(?<![\w,] )(?:but )?(?:actually|[oa]h|re-?(?:read|check)ing)"
+    r"|(?:wait|(?<!\w )(?:no|nope|edit|update|correction))(?! ?[\w<])|wait (?:no|let|i|a)"
+    r"|(?:hold|hang) on|hmm+|oops|sorry|(?:scratch|strike) that|never ?mind|or (?:is it|rather)"
+    r"|i(?: have|ve| am|m)? (?:mis|mixed|no longer|made an? |meant|t\w+ (?:\w+ )?back|retract"
+    r"|withdr|stand corr|chang|apologi|overlook|(?:\w+ ){1,4}(?:wrong|backward|incorr))[^,.:\nA]*"
+    r"|my (?:mistake|bad|error|apologies)|let me (?:correct|re\S+)|second (?:look|thoughts?)"
+    r"|(?:on|upon|after) (?:closer \w+|further \w+|re-?(?:flect|check|exam|read)\w+)"
+    r"|look\w* (?:again|more \w+)|(?:ignore|disregard) (?:that|my \w+|the above)"
+    rf"|(?:(?:that|{ANSWER}|above) is|(?<!claim )was) (?:wrong|incorrect|not right|a mistake))\b"
 )
 _QUESTION = re.compile(
     r"\b(?:(?:whether|(?:check|determine|see|tell|decide|verify) if)\b[^,.:;\nA]*"
     r"|(?<!i )(?:suppose|imagine|what if)\b[^\nA]*)"
 )
-_PART = re.compile(
-    r"\b(?:part|half|portion|aspect|component|sub-?claim)s?\b( \d)?(?: of \w+ claim)?"
-)
+_PART = re.compile(r"\b(?:part|half|portion|aspect|sub-?claim)s?\b( \d)?(?: of \w+ claim)?")
 # The labels, listed or defined as in the prompt.
 _ECHO = re.compile(
-    rf"(?:NAME|SAID)(\d+)(?:(?:[ ,/-]|\n(?:-|\d\.)|\n?n?or\s|and |ANS)++(?:NAME|SAID)(?!\1)\d+)+"
+    r"(?=[A-Z])(ANS )?(?:NAME|SAID)(\d+)"
+    r"(?:(?:[ ,/-]|\n(?:-|\d\.)|\n?n?or\s|and |\1)++(?:NAME|SAID)(?!\2)\d+)+"
     rf"|(?:^[- ]*{WORD} ?: (?!.*ANS)[^\n.]*\.?(?:\n|\Z)){{2,}}",
     re.MULTILINE,
 )
@@ -59,7 +56,7 @@ def plain_text(reply: str, answers: Answers) -> str:
     text = re.sub(r"(:|ANS)\n(?!therefore)", r"\1 ", _lines(text))
     text = _PART.sub(r"PART\1", _QUESTION.sub("", _RETRACTION.sub("WAIT", text)))
     text = phrases.sub(lambda found: stand_ins[found[0]], text)
-    return _ECHO.sub(lambda found: "options" if found[1] else "", text)
+    return _ECHO.sub(lambda found: found.expand(r"\1options") if found[2] else "", text)
 
 
 def _plain(text: str) -> str:

@@ -8,8 +8,9 @@ _NAME = r"(?:\w{1,8}:)?(?:think|thinking|thought|reasoning)"
 _TAG = re.compile(
     rf"""(?=[<\[◁])(?:
       (?P<mention> [<\[]/?{_NAME}[>\]](?=\W?\ (?:tag|token|block|marker|section)s?\b)
-      | (?:(?<=[\w,]\ )|(?<=\ [`"'(]))
-        (?:[<\[]{_NAME}[>\]](?:[^<\[]{{0,8}}[<\[]/{_NAME}[>\]])? | </{_NAME}>(?=[`"'.,)])) )
+      | (?:(?<=[^.!?\s]\ )|(?<=\ [`"'(])|(?<=\*\*))
+        (?:[<\[]{_NAME}[>\]](?:[^<\[]{{0,8}}[<\[]/{_NAME}[>\]])?
+          | </{_NAME}>(?=[`"'.,)]|\ (?-i:from|in|to|is|and)\ )) )
     | (?P<opens> <{_NAME}> | \[think\] | ◁think▷ | <\|channel(?:\|>analysis|>thought)
       | <\|(?:begin_of|start)_{_NAME}\|> )
     | </{_NAME}> | \[/think\] | ◁/think▷ | <\|channel\|>final | <channel\|>
@@ -20,6 +21,7 @@ _SELF_TALK = re.compile(
     r"\A\W*(?:thought\s|analysis(?-i:[A-Z])|(?:ok|okay|alright|so),|we need|let's see|thinking)"
     r"|\b(?:got it|hmm|wait[,.]|the user (?:want|ask|is ask)|let me (?:re|double|think))"
     r"|\bi(?: need to|(?: should| must|'ll|'d) (?:answer|output|write|end|put))"
+    r"|[a-z] <\w+>[^<]{0,40}</\w+>[^\w\n]{0,4}\w"
     r"|</\w+>(?:\W{0,8}(?:but|however|now|next)\b|[^<]{0,400}\blet(?: me|'s) (?!know))",
     re.IGNORECASE,
 )
