@@ -1,1 +1,1 @@
-"""ClimateViz and SciClaimEval as a task pack for lm-evaluation-harness."""
+"""Claim-verification benchmarks as a task pack for lm-evaluation-harness."""
