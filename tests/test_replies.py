@@ -65,7 +65,7 @@ def test_what_a_backend_does_not_say_is_null(server, generated):
 
 def test_reasoning_is_no_answer_unless_the_whole_reply_was_filed_there(server, generated):
     server.answer = in_turn(
-        completion(None, reasoning="It differs. <ans>Refuted</ans>"),
+        completion(None, reasoning="Hmm, it differs.\n<ans>Refuted</ans>"),
         completion(None, reasoning="Perhaps the claim is supported."),
         completion(None, "length", reasoning="<ans>Refuted</ans>"),
         completion("Hm.</t> <ans>Supported</ans>"),
@@ -77,7 +77,7 @@ def test_reasoning_is_no_answer_unless_the_whole_reply_was_filed_there(server, g
         ("<ans>Refuted</ans>", None),
         ("<ans>Supported</ans>, or", None),
         ("Hm.", "Supported"),
-        ("It differs. <ans>Refuted</ans>", "Refuted"),
+        ("Hmm, it differs.\n<ans>Refuted</ans>", "Refuted"),
         ("Perhaps the claim is supported.", None),
     ]
 

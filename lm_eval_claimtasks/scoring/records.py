@@ -62,7 +62,8 @@ def scored_among(records: Sequence[Record]) -> Sequence[Record]:
 def _label(reply: Reply, answers: Answers) -> str | None:
     if reply.finish_reason == STOP and reply.reasoning and not reply.text.strip():
         # A server can misfile a whole answer as reasoning. Only the asked-for format shows that.
-        return parse_label(reply.reasoning, answers, cut_off=True)
+        places = reply.reasoning, reply.reasoning.rstrip().rpartition("\n")[2]
+        return next(filter(None, (parse_label(each, answers, True) for each in places)), None)
     return parse_label(reply.text, answers, reply.cut_off)
 
 
