@@ -7,9 +7,13 @@ import socket
 import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 
 import pytest
-from cached_cases import model_folder
+from cached_cases import model_folder, spy
+from lm_eval.__main__ import cli_evaluate
+
+from lm_eval_claimtasks.harness.cached.model import CachedMultimodalLM
 
 pytestmark = pytest.mark.slow
 
@@ -18,19 +22,22 @@ CLAIMS = 4 * CHARTS
 WATCHED = Path(__file__).with_name("watched_lm_eval.py")
 
 
-def lm_eval(folder, name, *options, launcher=(), **environment):
-    """The exit status, what the processes did, and the results with each document's reply."""
-    events = folder / f"{name}.events"
-    command = [
-        *(sys.executable, *launcher, WATCHED, "--model", "hf-multimodal-cached", "--device", "cpu"),
-        *("--model_args", f"pretrained={model_folder('llava')}", "--apply_chat_template"),
+def arguments(folder, name, *options):
+    given = [
+        *("--model", "hf-multimodal-cached", "--device", "cpu", "--apply_chat_template"),
+        *("--model_args", f"pretrained={model_folder('llava')}"),
         *("--tasks", "claimsynth_ct", "--metadata", json.dumps({"claimtasks_charts": CHARTS})),
         *("--gen_kwargs", "max_gen_toks=3", "--log_samples", "--output_path", folder / name),
     ]
-    environment |= {"EVENTS": str(events), "XDG_CACHE_HOME": str(folder), "OMP_NUM_THREADS": "1"}
-    done = subprocess.run(
-        [*command, *options], env=os.environ | environment, capture_output=True, text=True
-    )
+    return list(map(str, [*given, *options]))
+
+
+def lm_eval(folder, name, *options, launcher=(), **environment):
+    """The finished process, and what it did."""
+    events = folder / f"{name}.events"
+    command = [sys.executable, *launcher, WATCHED, *arguments(folder, name, *options)]
+    environment |= {"EVENTS": str(events), "OMP_NUM_THREADS": "1"}
+    done = subprocess.run(command, env=os.environ | environment, capture_output=True, text=True)
     assert events.exists(), done.stderr
     return done, events.read_text().split()
 
@@ -48,15 +55,16 @@ def resumed(tmp_path_factory):
     cache = "--use_cache", folder / "cache"
     killed, before = lm_eval(folder, "killed", *cache, "--max_batch_size", "4", KILL_AT_IMAGE="5")
     assert killed.returncode == -signal.SIGKILL, killed.stderr
-    done, after = lm_eval(folder, "resumed", *cache)
-    assert done.returncode == 0, done.stderr
-    return folder, before, after
+    again = mock.patch("sys.argv", ["lm_eval", *arguments(folder, "resumed", *cache)])
+    with again, spy(CachedMultimodalLM, "_reply") as reply:
+        cli_evaluate()
+    return folder, before.count("reply"), reply.call_count
 
 
 def test_a_killed_run_repeats_no_finished_reply(resumed):
     _, before, after = resumed
-    assert 0 < before.count("reply") < CLAIMS
-    assert before.count("reply") + after.count("reply") == CLAIMS
+    assert 0 < before < CLAIMS
+    assert before + after == CLAIMS
 
 
 def test_two_processes_split_the_images_and_match_the_resumed_run(resumed):
