@@ -18,7 +18,7 @@ OUTPUT_FORMAT = 2
 class Model:
     name: str
     place: str
-    """Its server's address, its weights' digest, or the id that the user vouches for."""
+    """Its server's address, its weights' digest or the user's id for it. Empty if unknown."""
     settings: Mapping[str, Any]
     """What else makes it this model, such as its quantization."""
     image_limits: Mapping[str, Any]

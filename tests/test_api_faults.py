@@ -2,6 +2,7 @@
 
 import itertools
 import logging
+import random
 import socket
 import threading
 import time
@@ -120,6 +121,39 @@ def test_a_lasting_error_comes_at_once_with_the_servers_words_and_its_cure(
     with pytest.raises(ClaimTasksError, match=f"(?s)HTTP {status} .*{words}.*{cure}") as raised:
         evaluate(server, generated, TASK)
     assert len(server.seen) == 1 and "retr" not in str(raised.value)
+
+
+def test_random_500s_are_not_blamed_on_a_claim(server, generated):
+    dice = random.Random(1)
+    server.answer = lambda _: Raw({}, 500) if dice.random() < 0.6 else "NEI"
+    results = evaluate(server, generated, TASK, model_args={"num_concurrent": 4})
+    assert results["results"][TASK]["parse_rate,none"] == 1
+
+
+def test_replies_in_flight_do_not_make_an_outage_the_fault_of_a_claim(server, generated, clock):
+    def slow(_seen):
+        time.sleep(0.05)
+        return "NEI"
+
+    def down(_seen):
+        return Raw({}, 500) if len(clock) < 8 * 8 else "NEI"
+
+    server.answer = failing(slow, lambda turn: turn < 3, down)
+    results = evaluate(server, generated, TASK, model_args={"num_concurrent": 4})
+    assert results["results"][TASK]["parse_rate,none"] == 1
+
+
+@pytest.mark.parametrize("fault", [Raw({}, 403), Raw({"error": "API key not valid"}, 400)])
+def test_a_key_that_dies_is_not_scored(server, generated, fault):
+    server.answer = failing(lambda _: fault, lambda turn: turn > 0, lambda _: "NEI")
+    with pytest.raises(ClaimTasksError, match="Check the API key"):
+        evaluate(server, generated, TASK, TOLERANT, limit=3)
+
+
+def test_a_long_row_of_failures_stops_a_tolerant_run(server, generated):
+    server.answer = failing(lambda _: Raw({}, 400), lambda turn: turn > 0, lambda _: "NEI")
+    with pytest.raises(ClaimTasksError, match="51 requests in a row failed"):
+        evaluate(server, generated, f"{TASK},climateviz_ctt,climateviz_tt", TOLERANT)
 
 
 def test_a_claim_that_breaks_the_server_is_not_taken_for_an_outage(server, generated, clock):

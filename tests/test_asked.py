@@ -11,10 +11,16 @@ from lm_eval.tasks import TaskManager
 from support import Agreeable, about, edit_json, evaluate, metadata, own_task, read_csv
 
 from lm_eval_claimtasks.errors import ClaimTasksError
+from lm_eval_claimtasks.harness.task import ClaimTask
 
 TASK = "climateviz_ct"
 GREEDY = {"max_tokens": 512, "temperature": 0, "seed": 1234}
 OPENAI = {"max_completion_tokens": 512, "temperature": 0, "seed": 1234}
+
+
+class Leaking(ClaimTask):
+    def doc_to_text(self, doc, doc_to_text=None):
+        return doc["label"] + super().doc_to_text(doc, doc_to_text)
 
 
 def without(settings, name):
@@ -81,6 +87,7 @@ def test_anthropics_own_api_gets_no_null_stop_and_no_seed(server, generated):
         ({"gen_kwargs": "max_tokens=many"}, "max_tokens cannot be 'many'"),
         ({"gen_kwargs": "do_sample=True"}, "contradict"),
         ({"gen_kwargs": "do_sample=False,temperature=0.7"}, "contradict"),
+        ({"gen_kwargs": {"until": list("vwxyz")}}, "would not send"),
         ({"gen_kwargs": "n=5"}, "repeats"),
         (
             {
@@ -111,6 +118,8 @@ def test_a_setting_that_cannot_take_effect_is_refused(server, generated, argumen
         "process_results: x",
         "fewshot_config: {sampler: first_n}",
         "repeats: 0",
+        "filter_list: {name: a}",
+        "generation_kwargs: max_gen_toks=3",
         "num_fewshots: 3",
     ],
 )
@@ -218,6 +227,7 @@ def test_a_prompt_that_leaks_the_label_is_not_official_and_has_another_board(off
     [
         ("description: 'It is {{label}}.'", {}, "own prompt"),
         ("gen_prefix: '{{label}}'", {}, "own prompt"),
+        ("class: !function test_asked.Leaking", {}, "own task class"),
         ("dataset_name: ctt", {}, "really climateviz_ctt"),
         ("fewshot_config: {doc_to_text: '<image> Hint'}", {"num_fewshot": 1}, "own prompt"),
         ("", {"system_instruction": "Say support."}, "system instruction"),

@@ -12,7 +12,7 @@ import time
 import pytest
 from chat_server import ChatServer, Raw
 from lm_eval.loggers import EvaluationTracker
-from support import BIN, Oracle, command, evaluate, lm_eval_arguments
+from support import BIN, Agreeable, Oracle, command, evaluate, lm_eval_arguments
 
 from lm_eval_claimtasks.errors import ClaimTasksError
 
@@ -42,6 +42,46 @@ def test_only_an_unfinished_run_is_resumed_and_it_says_so(server, generated, cap
     assert "Resuming an unfinished run: 5 of 8" in caplog.text and len(server.seen) == 6 + 3
     evaluate(server, generated, TASK, limit=8)
     assert len(server.seen) == 6 + 3 + 8
+
+
+def test_a_run_finished_through_the_printed_flag_is_not_resumed_again(server, generated, caplog):
+    server.answer = until_turn(2, refused, lambda _: "NEI")
+    with pytest.raises(ClaimTasksError):
+        evaluate(server, generated, TASK, limit=3)
+    server.answer = lambda _: "NEI"
+    evaluate(server, generated, TASK, limit=3, use_cache=re.search(r"_cache (\S+)", caplog.text)[1])
+    assert len(server.seen) == 3 + 1
+    evaluate(server, generated, TASK, limit=3)
+    assert len(server.seen) == 3 + 1 + 3
+
+
+def test_an_unfinished_run_goes_on_at_another_address_only_by_its_id(server, generated, caplog):
+    server.answer = until_turn(2, refused, lambda _: "NEI")
+    with pytest.raises(ClaimTasksError):
+        evaluate(server, generated, TASK, limit=3)
+    with ChatServer() as other:
+        evaluate(other, generated, TASK, limit=3)
+        offered = re.search(r'claimtasks_model_id": "(.*?)"', caplog.text)[1]
+        evaluate(other, generated, TASK, {"model_id": offered}, limit=3)
+        assert len(other.seen) == 3 + 1
+
+
+def test_a_model_of_the_users_own_class_is_not_resumed_unasked(generated):
+    class Crashing(Agreeable):
+        def generate_until(self, requests):
+            if self.crashes:
+                self.cache_hook.add_partial("generate_until", requests[0].args, "refute")
+                raise RuntimeError
+            return super().generate_until(requests)
+
+    (lm := Crashing()).crashes = True
+    with pytest.raises(RuntimeError):
+        evaluate(None, generated, "climateviz_tt", model=lm, limit=2)
+    lm.crashes = False
+    lines = evaluate(None, generated, "climateviz_tt", model=lm, limit=2)["samples"][
+        "climateviz_tt"
+    ]
+    assert [line["prediction"] for line in lines] == ["support"] * 2
 
 
 def test_a_run_that_is_still_going_is_not_an_unfinished_one(server, generated):

@@ -148,6 +148,9 @@ def test_a_faulty_row_is_named(folder, cells, message):
         ("a.csv", b"statement,label\nx,true\n", "lacks claim.*A YAML can map"),
         ("a.csv", b"claim,label\n", "has no rows"),
         ("a.csv", b"claim,label,figure\nx,true,pics/red.png\n", "figure holds images"),
+        ("a.csv", b"claim,label,fig\nx,true,a.png?raw=1\ny,no,n/a\n", "fig holds images"),
+        ("a.csv", b"claim,label,image,b\nx,no,pics/red.png,pics/blue.png\n", "b holds images"),
+        ("a.csv", b"claim,label,table\nx,true,tables/t1.csv\n", "must be the text itself"),
         ("a.csv", b"claim,label,pair\na,true,1\nb,no,1\nc,no,1\n", "pair 1 has 3 rows"),
         ("a.jsonl", b'{"claim": "x", "label": true}\n{"claim', "line 2: not valid JSON"),
         ("a.jsonl", b'{"claim": "x", "label": true}\n7', "line 2: not an object"),
@@ -159,6 +162,26 @@ def test_a_faulty_file_is_refused(folder, name, content, message):
     (folder / name).write_bytes(content)
     with pytest.raises(ClaimTasksError, match=message):
         own(folder, None, name)
+
+
+@pytest.mark.parametrize(
+    ("cells", "labels"),
+    [
+        (["no", "Yes"], "{no: support, yes: refute}"),
+        (["+", "-"], "{'+': support, '-': refute}"),
+        (["A+", "A-"], "{A+: support, A-: refute}"),
+    ],
+)
+def test_a_yamls_labels_are_kept_apart(folder, cells, labels):
+    write_csv(folder / "a.csv", [{"claim": cell, "label": cell} for cell in cells])
+    claims = mapped(folder, {}, f"dataset_kwargs: {{file: a.csv, labels: {labels}}}").claims
+    found = {claim.text: claim.label for claim in claims}
+    assert found == dict(zip(cells, ["support", "refute"], strict=True))
+
+
+def test_a_mistyped_pair_is_counted_and_a_thousand_is_not_one(folder):
+    rows = [{"claim": name, "label": "true", "pair": name} for name in ("1", "1,000")]
+    assert "2 half pairs not in pair_acc" in own(folder, rows).split.notes
 
 
 def test_a_yaml_maps_columns_and_labels(folder):
@@ -180,6 +203,7 @@ def test_a_yaml_maps_columns_and_labels(folder):
         ({"file": "a", "dataset": "b"}, "", "not both"),
         ({"file": "a", "split": "b"}, "", "split takes effect only beside dataset"),
         ({"columns": {"picture": "a"}}, "", "picture is none of"),
+        ({"labels": {"A b": "support", "a_b": "refute"}}, "", "two meanings"),
         ({"labels": {"a": "perhaps"}}, "", "perhaps is none of"),
         ({"file": "my.csv", "columns": {"caption": "title"}}, "", "lacks title"),
         ({}, "test_split: Test", "test_split Test is none of test"),

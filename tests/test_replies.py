@@ -110,6 +110,14 @@ def test_two_servers_share_no_reply_unless_the_user_says_they_are_one(
         assert (len(other.seen), moved.seen) == (8, [])
 
 
+def test_a_header_that_chooses_the_deployment_is_part_of_the_model(server, generated, tmp_path):
+    for deployment, key in (("blue", "a"), ("blue", "b"), ("green", "a")):
+        header = {"deployment": deployment, "Authorization": key}
+        arguments = {"model": "mock", "base_url": server.url, "header": header}
+        evaluate(None, generated, TASK, None, arguments, limit=1, use_cache=str(tmp_path / "c"))
+    assert len(server.seen) == 2
+
+
 def test_a_sampled_run_resumes_with_its_seed_and_asks_again_with_another(
     server, generated, tmp_path
 ):
@@ -174,7 +182,8 @@ def test_what_format_1_stored_opens_whole_and_its_cache_resumes(server, tmp_path
     archive = subprocess.run(["git", "archive", FORMAT_1], cwd=ROOT, capture_output=True)
     if archive.returncode and not os.environ.get("CI"):
         pytest.skip(f"The history does not reach {FORMAT_1}")
-    tarfile.open(fileobj=io.BytesIO(archive.stdout)).extractall(tmp_path / "old", filter="data")
+    with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
+        files.extractall(tmp_path / "old", filter="data")
     old = {"env": {"PYTHONPATH": str(tmp_path / "old")}, "cwd": tmp_path}
     data, tasks = tmp_path / "data", "climateviz_ctt,sciclaimeval_test"
     claimtasks("generate", data, "--charts", 2, **old)

@@ -27,6 +27,9 @@ def test_10004_claims_each_with_its_own_chart_and_table(real, generated, server,
         for row in rows
     )
     row = results_in(tmp_path / "run")["results"]["climateviz_ctt"]
-    assert (row["alias"], row["acc,none"]) == ("climateviz_ctt (unverified images; unverified tables)", 3051 / 10004)
+    assert (row["alias"], row["acc,none"]) == (
+        "climateviz_ctt (unverified images; unverified tables)",
+        3051 / 10004,
+    )
     said = claimtasks("report", tmp_path / "run", "-o", tmp_path / "report.html").stdout
     assert "not shown" not in said and (tmp_path / "report.html").stat().st_size < 50_000_000

@@ -1,4 +1,4 @@
-"""The harness's `vllm-vlm` on stand-ins for vLLM and Ray, which need a GPU and another transformers."""
+"""The harness's `vllm-vlm` on stand-ins for vLLM and Ray, which need their own environment."""
 
 import importlib.metadata
 import pickle

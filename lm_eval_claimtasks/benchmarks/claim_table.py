@@ -15,7 +15,7 @@ from lm_eval_claimtasks.answers import Answers, Meaning
 from lm_eval_claimtasks.claims import Claim, pair_id
 from lm_eval_claimtasks.errors import refuse
 from lm_eval_claimtasks.files.disk import tidy
-from lm_eval_claimtasks.files.sheets import as_id, column_name
+from lm_eval_claimtasks.files.sheets import as_id
 from lm_eval_claimtasks.files.tabular import Rows
 from lm_eval_claimtasks.fingerprints import fingerprint
 
@@ -78,8 +78,12 @@ def cell_text(cell: object) -> str:
 
 def spelling(label: object) -> str:
     """One form for all the ways to write a label."""
-    text = cell_text(label)
-    return re.sub(r"\.0+$", "", text) if re.fullmatch(r"-?[\d.]+", text) else column_name(text)
+    text = cell_text(label).lower()
+    if re.fullmatch(r"[+-]?\d[\d.]*", text):
+        return re.sub(r"^\+|\.0+$", "", text)
+    # Other signs stay, since they can be all that tells two labels apart.
+    words = re.sub(r"^[\"'*]+(?=\w)|(?<=\w)[\"'*.]+$", "", text)
+    return re.sub(r"[\s_]+|(?<=\w)-(?=\w)", "_", words)
 
 
 def listed(cell: object) -> list[Any]:

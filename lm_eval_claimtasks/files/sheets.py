@@ -13,7 +13,10 @@ from lm_eval_claimtasks.errors import ClaimTasksError, refuse
 from lm_eval_claimtasks.files.disk import MAX_FILE_BYTES, read_text, tidy, write_atomically
 
 _HEADER_WITHIN_LINES = 30
-_WHOLE_NUMBER = re.compile(r"(\d+|\d{1,3}(?:([,. '\u00a0\u202f])\d{3}(?:\2\d{3})+))(?:[.,]0+)?")
+# Not "1,000", which may be one or a thousand, and stays as it is.
+_WHOLE_NUMBER = re.compile(
+    r"(?!\d{1,3}[.,]000$)(\d+|\d{1,3}(?:([,. '\u00a0\u202f])\d{3}(?:\2\d{3})+))(?:[.,]0+)?"
+)
 _ROUNDED_NUMBER = re.compile(r"\d(?:[.,]\d+e\+?|e\+)\d+", re.IGNORECASE)
 _FORMULA = re.compile(r"\s*[=+\-@]")
 

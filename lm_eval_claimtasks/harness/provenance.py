@@ -50,6 +50,7 @@ def prompts_of(
     selected: Sequence[Doc],
     shots: Sequence[Doc],
     call: Mapping[str, Any],
+    task_class: type,
 ) -> Prompts:
     """`call` is what `build_all_requests` was given. Prompts are compared as rendered text."""
     docs, system = scored(selected), call.get("system_instruction")
@@ -62,13 +63,18 @@ def prompts_of(
     are_usual = pack and shown == _shot_wording(usual_shots, render, shots)
     departures = ["own prompt"] * (not (is_usual and are_usual))
     departures += ["system instruction"] * bool(system)
+    # A subclass can change any prompt or score where no YAML shows it.
+    own_code = [] if task_class.__module__.startswith("lm_eval_claimtasks.") else [task_class]
+    departures += ["own task class"] * len(own_code)
     layout: dict[str, Any] = {}
     if not call.get("apply_chat_template"):
         layout["chat_template"] = "off"
     elif shots and not call.get("fewshot_as_multiturn"):
         layout["fewshot_as_multiturn"] = False
     # Shots in other words than the pack's are a prompt of the user's own, and leave its board.
-    digest = fingerprint([system or None, asked, *([] if are_usual else shown)])
+    digest = fingerprint(
+        [system or None, asked, *([] if are_usual else shown), *map(_source, own_code)]
+    )
     shots_digest = fingerprint([shown, [shot["images"] for shot in shots]])
     return Prompts(digest, departures, len(shots), shots_digest, layout)
 

@@ -29,7 +29,7 @@ class ReplyStore:
     """
 
     def __init__(self, path: Path, place: str) -> None:
-        self.path, self._place = path, place
+        self.path, self.place = path, place
         self._lock = threading.Lock()
         with self._writing():
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -44,14 +44,14 @@ class ReplyStore:
         """The replies from this place, and how many of the rest each other place has."""
         found, others = {}, []
         for key, place, reply in self._database.execute("SELECT * FROM claimtasks_replies"):
-            if key in keys and place == self._place:
+            if key in keys and place == self.place:
                 found[key] = Reply.from_json(json.loads(reply))
             elif key in keys:
                 others.append((key, place))
         return found, Counter(place for key, place in others if key not in found)
 
     def add(self, key: str, reply: Reply) -> None:
-        row = key, self._place, json.dumps(reply.as_json())
+        row = key, self.place, json.dumps(reply.as_json())
         with self._lock, self._writing():
             try:
                 with self._database:
@@ -76,20 +76,11 @@ class ReplyStore:
             for key, old in old_keys.items():
                 for (value,) in database.execute("SELECT value FROM unnamed WHERE key = ?", [old]):
                     found[key] = Reply(str(decode(value)))
-                    database.execute(_ADD, (key, self._place, json.dumps(found[key].as_json())))
+                    database.execute(_ADD, (key, self.place, json.dumps(found[key].as_json())))
             database.executemany(
                 "DELETE FROM unnamed WHERE key = ?", [[old_keys[k]] for k in found]
             )
         return found
-
-    def forget(self) -> None:
-        """Drop this place's replies, and the file once it holds no other's."""
-        with self._writing(), self._database as database:
-            database.execute("DELETE FROM claimtasks_replies WHERE place = ?", [self._place])
-            is_empty = not database.execute("SELECT 1 FROM claimtasks_replies").fetchone()
-        self.close()
-        if is_empty:
-            self.path.unlink()
 
     @contextmanager
     def _writing(self) -> Iterator[None]:

@@ -176,7 +176,9 @@ class ClaimTask(ConfigurableTask):
             version="/".join(dict.fromkeys(str(v) for v in versions if v is not None)),
             model=backend.model(self.options.model_id),
             data=provenance.data_of(self.loaded, docs, shots, bool(config.process_docs)),
-            prompts=provenance.prompts_of(config, self._pack, self._render, docs, shots, call),
+            prompts=provenance.prompts_of(
+                config, self._pack, self._render, docs, shots, call, type(self)
+            ),
             decoding=replace(self._decoding, other=redacted(self._decoding.other)),
             usual_limit=self._usual.get("max_gen_toks"),
             repeats=config.repeats,

@@ -19,6 +19,16 @@ _OWN_WAY = "the task does this itself"
 
 def stock_config(config: Mapping[str, Any]) -> dict[str, Any]:
     """What the harness's own Task class is to see of it."""
+    what = f"Keys of the task {config.get('task')} that cannot take effect"
+    filters = config.get("filter_list") or []
+    misshapen = [
+        f"{key}: it is a mapping, as in `{key}: {{name: value}}`"
+        for key in ("generation_kwargs", "fewshot_config", "metadata")
+        if not isinstance(config.get(key) or {}, Mapping)
+    ]
+    if not (isinstance(filters, list) and all(map(_is_filter, filters))):
+        misshapen.append("filter_list: it is a list, and each entry has a name and a filter")
+    refuse(misshapen, what, "Mend them.")
     faults = [f"{k}: {_OWN_WAY}" for k, value in config.items() if k not in _HONOURED and value]
     shots = config.get("fewshot_config") or {}
     faults += [f"fewshot_config.{k}: {_OWN_WAY}" for k in shots if k not in _OF_SHOTS]
@@ -28,9 +38,9 @@ def stock_config(config: Mapping[str, Any]) -> dict[str, Any]:
         faults.append("doc_to_target: it is `label`; for shots, set fewshot_config.doc_to_target")
     if type(repeats := config.get("repeats", 1)) is not int or repeats < 1:
         faults.append(f"repeats: {repeats}: it is a whole number from 1 up")
-    names = [each.get("name") for each in config.get("filter_list") or ()]
+    names = [each["name"] for each in filters]
     faults += [f"filter_list: two are named {n}" for n in names if names.count(n) > 1]
-    refuse(faults, f"Keys of the task {config.get('task')} that cannot take effect", "Mend them.")
+    refuse(faults, what, "Mend them.")
     # The rest is --model_args, which the harness would write into the results, keys and all.
     given = config.get("metadata") or {}
     metadata = {k: v for k, v in given.items() if k == "version" or is_meant_for_us(k)}
@@ -40,8 +50,12 @@ def stock_config(config: Mapping[str, Any]) -> dict[str, Any]:
         "metric_list": [],
         "doc_to_target": "label",
         "generation_kwargs": {"until": []},
-        "filter_list": config.get("filter_list") or None,
+        "filter_list": filters or None,
     }
+
+
+def _is_filter(entry: object) -> bool:
+    return isinstance(entry, Mapping) and {"name", "filter"} <= entry.keys()
 
 
 def generation_kwargs(config: Mapping[str, Any], usual: Mapping[str, Any]) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Collection, Mapping
 from functools import partial
 from os.path import isfile  # Unlike pathlib's, it takes a name that is too long.
@@ -26,7 +27,8 @@ SETTINGS = {
 }
 _IMAGE_COLUMN = re.compile(r"images?(_?\d+)?")
 _INDEX_COLUMN = re.compile(r"|unnamed_\d+|index_level_\d+")
-_IMAGE_FILE = re.compile(r"[^\n]+\.(png|jpe?g|webp|gif|bmp|tiff?)", re.IGNORECASE)
+_IMAGE_FILE = re.compile(r"[^\n]+\.(png|jpe?g|webp|gif|bmp|tiff?)(\?\S*)?", re.IGNORECASE)
+_TEXT_FILE = re.compile(r"[\w./\\-]+\.(csv|tsv|tex|html?|md|txt|json|pdf)", re.IGNORECASE)
 _YAML = "A YAML can map other columns and labels: see docs/own-claims.md."
 
 
@@ -50,7 +52,9 @@ class OwnReader(TableReader):
             mappable = re.search(" lacks |no known spelling", str(error))
             raise ClaimTasksError(f"{error} {_YAML}" if mappable else str(error)) from None
         three = self._setting is SETTINGS["3class"] or any(c.label == _NEI for c in claims)
-        return Split(claims, len(claims), None, (CUSTOM_DATA,), "3class" if three else "2class")
+        lone = [*Counter(claim.pair for claim in claims if claim.pair).values()].count(1)
+        notes = CUSTOM_DATA, *([f"{lone:,} half pairs not in pair_acc"] if lone else [])
+        return Split(claims, len(claims), None, notes, "3class" if three else "2class")
 
     def _layout(self, rows: Rows) -> tuple[dict[str, list[str]], list[str]]:
         """The columns of each field, and those that are facets."""
@@ -62,12 +66,14 @@ class OwnReader(TableReader):
         used = {name for names in layout.values() for name in names}
         others = [name for name in free if name not in used]
         pictured = [name for name in others if _holds_images(rows, name)]
-        if pictured and not layout["image"] and "image" not in mapped:
+        # Beside an image column, a name that leads to no file is just a facet.
+        unsent = [n for n in pictured if not layout["image"] or self._has_files(rows, n)]
+        if unsent and "image" not in mapped:
             raise ClaimTasksError(
-                f"{rows.source}: the column {pictured[0]} holds images, which no model would get. "
-                f"Call it image, or remove it. {_YAML}"
+                f"{rows.source}: the column {unsent[0]} holds images, which no model would get. "
+                f"Call it image (or image_2, and so on), or remove it. {_YAML}"
             )
-        facets = [name for name in others if name not in pictured]
+        facets = [name for name in others if name not in unsent]
         return {field: names for field, names in layout.items() if names}, facets
 
     def _fields(
@@ -75,11 +81,16 @@ class OwnReader(TableReader):
     ) -> Fields:
         row = {field: cells.get(names[0]) for field, names in layout.items()}
         for field in ("table", "context"):
-            if _holds_files(row.get(field)) or self._is_file(row.get(field)):
+            cell = row.get(field)
+            is_path = _TEXT_FILE.fullmatch(str(cell)) or _IMAGE_FILE.fullmatch(str(cell))
+            if _holds_files(cell) or self._is_file(cell) or (is_path and " " not in str(cell)):
                 raise ValueError(f"the {field} must be the text itself, not a file or a picture")
         given = [each for name in layout.get("image", ()) for each in listed(cells.get(name))]
         images = [name for each in given for name in self._image_names(each)]
         return {**row, "image": images, "facets": {name: cells.get(name) for name in facets}}
+
+    def _has_files(self, rows: Rows, column: str) -> bool:
+        return any(isinstance(c, Path) or self._is_file(c) for c in _cells(rows, column))
 
     def _is_file(self, cell: object) -> bool:
         named = isinstance(cell, str) and re.fullmatch(r"[^\n\0]{1,200}\.\w{2,4}", cell)
@@ -110,9 +121,16 @@ def _holds_files(cell: object) -> bool:
     return any(isinstance(each, Path) for each in listed(cell))
 
 
+def _cells(rows: Rows, column: str) -> list[Any]:
+    return [each for row in rows.cells.values() for each in listed(row.get(column))]
+
+
 def _holds_images(rows: Rows, column: str) -> bool:
-    cells = [each for row in rows.cells.values() for each in listed(row.get(column))]
-    return bool(cells) and all(isinstance(c, Path) or _IMAGE_FILE.fullmatch(str(c)) for c in cells)
+    """Half of its cells do, so that a few odd ones hide nothing."""
+    images = [
+        isinstance(c, Path) or bool(_IMAGE_FILE.fullmatch(str(c))) for c in _cells(rows, column)
+    ]
+    return 2 * sum(images) >= len(images) > 0
 
 
 def _configured(given: Mapping[str, Any], folder: Path) -> OpenReader:

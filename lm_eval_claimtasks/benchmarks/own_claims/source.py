@@ -1,7 +1,7 @@
 """Where a user's claims are, and what their columns and labels are called."""
 
+from collections import Counter
 from collections.abc import Mapping
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,9 @@ from lm_eval_claimtasks.benchmarks.claim_table import FIELDS, USUAL_LABELS, spel
 from lm_eval_claimtasks.errors import ClaimTasksError, refuse
 from lm_eval_claimtasks.files.sheets import column_name
 from lm_eval_claimtasks.files.tabular import Rows, dataset_rows, file_rows
+
+# YAML reads each of these as a boolean, so there is no telling which one was written.
+_YAML_BOOLEANS = {True: ("true", "yes", "on"), False: ("false", "no", "off")}
 
 
 class Source(BaseModel):
@@ -59,11 +62,12 @@ class Source(BaseModel):
                 faults.append(f"columns: only image can have several columns, not {field}")
             elif not names and field in ("claim", "label"):
                 faults.append(f"columns: {field} needs a column")
-        return faults + [
-            f"labels: {value} is none of support, refute, NEI"
-            for value in self.labels.values()
-            if spelling(value) not in USUAL_LABELS
-        ]
+        if unknown := [v for v in self.labels.values() if spelling(v) not in USUAL_LABELS]:
+            return faults + [
+                f"labels: {value} is none of support, refute, NEI" for value in unknown
+            ]
+        words = Counter(word for word, _ in set(self._own_meanings()))
+        return faults + [f"labels: {word!r} has two meanings" for word, n in words.items() if n > 1]
 
     @property
     def mapped(self) -> dict[str, list[str]]:
@@ -72,8 +76,14 @@ class Source(BaseModel):
 
     @property
     def meanings(self) -> dict[str, Meaning]:
-        own = {spelling(key): USUAL_LABELS[spelling(value)] for key, value in self.labels.items()}
-        return USUAL_LABELS | own
+        return USUAL_LABELS | dict(self._own_meanings())
+
+    def _own_meanings(self) -> list[tuple[str, Meaning]]:
+        return [
+            (word, USUAL_LABELS[spelling(value)])
+            for key, value in self.labels.items()
+            for word in (_YAML_BOOLEANS[key] if isinstance(key, bool) else [spelling(key)])
+        ]
 
     def read(self) -> Rows:
         needed = {"claim": ["claim"], "label": ["label"]} | self.mapped
@@ -83,7 +93,6 @@ class Source(BaseModel):
         return _data_set(str(self.dataset), self.name, self.split, self.revision, required)
 
 
-@cache
 def _data_set(
     path: str, name: str | None, split: str | None, revision: str | None, required: tuple[str, ...]
 ) -> Rows:

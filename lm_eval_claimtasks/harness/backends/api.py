@@ -5,6 +5,7 @@ changes some settings on the way, and scores a null or malformed response as an 
 """
 
 import inspect
+import json
 import os
 import re
 from collections.abc import Sequence
@@ -32,6 +33,7 @@ from lm_eval_claimtasks.replies import Reply
 # OpenAI's reasoning models take no temperature but 1, and no stop sequence.
 _REASONING_MODEL = re.compile(r"(ft:|openai/)?(o\d|gpt-5)\b(?!.*-chat)")
 _NOT_SETTINGS = ("model", "messages", "prompt", "system", "text", "input_ids")
+_CREDENTIAL = re.compile("auth|key|token|cookie|secret", re.IGNORECASE)
 _STOCK_TIMEOUT = 300
 _SLOWEST_TOKENS_A_SECOND = 10
 
@@ -56,7 +58,9 @@ class APIBackend(Backend):
         return shown_address(self.lm.base_url or found)
 
     def _arguments(self) -> dict[str, Any]:
-        return {**self.given, "eos_string": self.lm._eos_string}
+        # A header can choose the deployment behind an address.
+        routing = {k: v for k, v in (self.lm._header or {}).items() if not _CREDENTIAL.search(k)}
+        return {**self.given, "eos_string": self.lm._eos_string, "routing": routing}
 
     def template_args(self) -> dict[str, Any]:
         return {}
@@ -109,6 +113,12 @@ class APIBackend(Backend):
             and decoding.other.get("reasoning_effort") != "none"
         )
         if not is_forced:
+            sent = json.dumps(self.sent(decoding))
+            refuse(
+                (repr(stop) for stop in decoding.until if json.dumps(stop) not in sent),
+                "Sequences in `until` that this backend would not send",
+                "Give at most four, none of them blank, and no `stop` beside them.",
+            )
             return decoding
         wanted = decoding.is_sampled or "temperature" in decoding.chosen
         if decoding.until or (wanted and decoding.temperature not in (1, None)):

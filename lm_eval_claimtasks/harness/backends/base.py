@@ -87,10 +87,12 @@ class Backend:
 
     def _arguments(self) -> dict[str, Any]:
         """What the model was made with, as far as can be told."""
-        return dict(self.given)
+        return dict(self.given) or {k: v for k, v in vars(self.lm).items() if isinstance(v, str)}
 
     @cached_property
     def _place(self) -> str:
+        if not self.given:
+            return ""
         address = self.given.get("base_url")
         return shown_address(address) if address else weights_in(self._arguments().values())
 

@@ -21,7 +21,7 @@ _TOO_LONG = re.compile("context.(length|window|size)|too long|max(imum)?.(model.
 _TOO_LARGE = re.compile("image.{0,80}(exceed|too (large|big)|size)", re.IGNORECASE)
 _SETTING = re.compile(r"\b(seed|temperature|top_p|top_k|stop|reasoning_effort)\b")
 _NO_CONNECTION, _TIME_OUT = "no connection", "no answer in time"
-_RUN_WIDE_STATUSES = (401, 402, 404, 405, 407)
+_RUN_WIDE_STATUSES = (402, 404, 405)
 
 
 def read_reply(response: Any, parse_generations: Callable[[Any], list[Any]]) -> Reply:
@@ -70,6 +70,7 @@ def concerns_every_request(failure: Failure) -> bool:
         failure.status in _RUN_WIDE_STATUSES
         or failure.cause.startswith(_NO_CONNECTION)
         or bool(_NO_CREDIT.search(failure.cause))
+        or _is_about_the_key(failure)
     )
 
 
@@ -77,7 +78,7 @@ def cure(failure: Failure) -> str:
     cause, status = failure.cause, failure.status
     if status == 402 or _NO_CREDIT.search(cause):
         return "The account is out of credit."
-    if status in (401, 403, 407):
+    if _is_about_the_key(failure):
         return "Check the API key (OPENAI_API_KEY for most backends), and its access to this model."
     if status in (404, 405):
         return (
@@ -95,11 +96,20 @@ def cure(failure: Failure) -> str:
         return "Give the server a longer context, or lower --gen_kwargs max_gen_toks=N."
     if failure.outlook is Outlook.PASSING:
         return "Run it again once the server is well."
+    if status == 500:
+        return "The server answers other requests, and keeps failing on this one."
     if status and "max_completion_tokens" in cause:
         return "Name the token limit as the server does, in --gen_kwargs."
     if status and (setting := _SETTING.search(cause)):
         return f"To leave that setting out: --gen_kwargs {setting[0]}=None."
     return "The server refuses this request as it stands." if status else "Check the server."
+
+
+def _is_about_the_key(failure: Failure) -> bool:
+    if failure.status == 403:  # Some gateways refuse a single prompt with it.
+        return not re.search("moderat|flagged", failure.cause, re.IGNORECASE)
+    is_named = failure.status == 400 and re.search("api.key", failure.cause, re.IGNORECASE)
+    return failure.status in (401, 407) or bool(is_named)
 
 
 def _parts(response: Any, parse: Callable[[Any], list[Any]]) -> tuple[Any, str, Any]:

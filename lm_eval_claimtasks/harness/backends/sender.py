@@ -8,7 +8,7 @@ from contextlib import suppress
 from requests import Session
 
 from lm_eval_claimtasks.errors import ClaimTasksError
-from lm_eval_claimtasks.files.retries import FEW_TRIES, Failure, Outlook, patiently
+from lm_eval_claimtasks.files.retries import Failure, Outlook, patiently
 from lm_eval_claimtasks.harness.backends.base import Done
 from lm_eval_claimtasks.harness.backends.chat_queue import ChatQueue, Messages
 from lm_eval_claimtasks.harness.backends.responses import concerns_every_request, cure
@@ -19,6 +19,7 @@ from lm_eval_claimtasks.replies import FAILED, Reply
 _GRACE_SECONDS = 2
 # They go on while others wait after a 500, which shows whether the server or a request is at fault.
 _SPARE_WORKERS = 4
+_TRIES_AT_A_500 = 5
 
 Post = Callable[[Session, Request, Messages | None], Reply]
 
@@ -36,7 +37,9 @@ class Sender:
         self._turns = threading.Semaphore(concurrent)
         self._stopping = threading.Event()
         self._errors: list[BaseException] = []
-        self._replies = 0
+        self._stuck_since: dict[Request, float] = {}
+        self._last_good_start = 0.0
+        self._is_flaky = False
 
     def send(self, requests: Sequence[Request], done: Done) -> None:
         finished = [threading.Event() for _ in range(self._workers)]
@@ -70,27 +73,37 @@ class Sender:
         finished.set()
 
     def _ask(self, session: Session, request: Request, chat: Messages | None) -> Reply:
-        # At each HTTP 500 in a row: how many other requests had been answered.
-        answered: list[int] = []
+        started, failures = 0.0, 0
 
         def post() -> Reply:
+            nonlocal started, failures
+            started = time.monotonic()
             try:
                 return self._post(session, request, chat)
             except Failure as failure:
-                answered[:] = [*answered, self._replies] if failure.status == 500 else []
-                if len(answered) >= FEW_TRIES and answered[-1] > answered[0] and not self._tries:
-                    failure.outlook = Outlook.LASTING
+                failures += 1
+                if failure.status == 500 and self._tries is None:
+                    self._stuck_since.setdefault(request, time.monotonic())
+                    if failures >= _TRIES_AT_A_500 and self._fails_alone(request):
+                        failure.outlook = Outlook.LASTING
                 raise
 
         def wait(seconds: float) -> None:
-            self._wait(seconds, step_aside=bool(answered) and not self._tries)
+            self._wait(seconds, step_aside=request in self._stuck_since)
 
         try:
             reply = patiently(post, self._address, self._tries, wait)
         except Failure as failure:
+            self._stuck_since.pop(request, None)
             return self._give_up(request, failure)
-        self._replies += 1
+        self._is_flaky |= self._stuck_since.pop(request, None) is not None
+        self._last_good_start = max(self._last_good_start, started)
         return reply
+
+    def _fails_alone(self, request: Request) -> bool:
+        """Requests sent since have been answered, few others are stuck, and no 500 has passed."""
+        is_well = self._last_good_start > self._stuck_since[request]
+        return is_well and len(self._stuck_since) <= _SPARE_WORKERS and not self._is_flaky
 
     def _wait(self, seconds: float, step_aside: bool) -> None:
         if step_aside:
@@ -107,13 +120,13 @@ class Sender:
         if self._tolerant and is_its_own:
             return Reply("", FAILED)
         tries = f" {failure.tries} times" if failure.tries > 1 else ""
-        advice = (
-            f" If the server will never answer a few claims, {flag('count_failed_as_wrong')} "
-            "scores them as wrong and marks the result."
-        )
+        advice = f"{cure(failure)} Nothing was scored."
+        if is_its_own and self._last_good_start:
+            advice += (
+                f" If the server will never answer a few claims, {flag('count_failed_as_wrong')} "
+                "scores them as wrong and marks the result."
+            )
         raise ClaimTasksError(
             f"The request to {self._address} for {request.task_name}, {request.doc['id']} "
-            f"failed{tries}: {failure}\n{cure(failure)} Nothing was scored."
-            + advice
-            * (is_its_own and self._replies > 0)
+            f"failed{tries}: {failure}\n{advice}"
         )
