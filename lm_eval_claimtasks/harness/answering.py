@@ -128,12 +128,12 @@ class Answering:
             self._store.close()
         if unfinished := self._unfinished:
             if self._saved:
-                same = "The same command goes on from them. " * bool(
-                    self._store and self._store.place
-                )
+                is_known = self._store and self._store.place
                 log.error(
-                    "The %d finished replies are saved. %sAny command can use them with --use_cache %s",
-                    *(self._saved, same, unfinished.use_cache),
+                    "%d finished replies are saved%s. Any command gets them with --use_cache %s",
+                    self._saved,
+                    ", and the same command goes on from them" if is_known else "",
+                    unfinished.use_cache,
                 )
             elif self._store:
                 unfinished.delete()
