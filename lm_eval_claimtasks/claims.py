@@ -4,9 +4,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from types import MappingProxyType
 from typing import Any
 
-from lm_eval_claimtasks.answers import Answers
+from lm_eval_claimtasks.answers import Answers, Meaning
 from lm_eval_claimtasks.options import Options
 
 Doc = Mapping[str, Any]
@@ -132,6 +133,8 @@ class Reader(ABC):
 
     folder: Path
     """What the names of its images are relative to."""
+    spellings: Mapping[str, Meaning] = MappingProxyType({})
+    """How its file writes the labels, where a file of predictions may do likewise."""
 
     @abstractmethod
     def split(self) -> Split:

@@ -195,7 +195,7 @@ def compare(
     from lm_eval_claimtasks.analysis import compare, display
     from lm_eval_claimtasks.analysis.sources import Selection
 
-    selection = Selection(_options(data, metadata), task or (), None, include_path)
+    selection = Selection(_options(data, metadata), _names(task), None, include_path)
     found = compare.compare(first, second, selection, filters or ())
     if as_json:
         gaps = {c.title: {m: asdict(gap) for m, gap in c.differences.items()} for c in found}
@@ -229,7 +229,8 @@ def leaderboard(
 
     options = _options(data, metadata)
     found = _read_runs(runs, options, task, filter_name, include_path)
-    boards = leaderboards(found, options, _names(metric), published, by or ())
+    facets = [name.strip() for text in by or () for name in text.split(",")]
+    boards = leaderboards(found, options, _names(metric), published, facets)
     form = "json" if as_json else form
     remarks = boards_remarks(boards)
     if form == "json":

@@ -54,22 +54,22 @@ def choose_slices(
     runs: Sequence[Run], names: Sequence[str], options: Options
 ) -> list[tuple[list[Slice], list[str]]]:
     """For each run, the slices by the named facets, and remarks on those that it lacks."""
-    wanted = {_key(name): name for name in names}
+    wanted = {name: _key(name) for name in names}
     known: Facets = {}
     chosen, causes = [], []
     for run in runs:
         facets, remarks = _logged_facets(run), list[str]()
-        if not wanted.keys() <= set(map(_key, facets)):
+        if not set(wanted.values()) <= set(map(_key, facets)):
             facets, remarks = facets_of(run, options)
         known |= facets
         causes += remarks
         slices = []
-        for key, name in wanted.items():
+        for name, key in wanted.items():
             matching = [name] if name in facets else [f for f in facets if _key(f) == key]
             slices += [part for f in matching for part in _slices(run, f, facets[f])]
             remarks += [] if matching else [f"This task has no facet {name}."]
-        chosen.append((slices, remarks))
-    if unknown := [name for key, name in wanted.items() if key not in map(_key, known)]:
+        chosen.append((list({(part.facet, part.name): part for part in slices}.values()), remarks))
+    if unknown := [name for name, key in wanted.items() if key not in map(_key, known)]:
         listed = (
             f"There is no facet {', '.join(unknown)}. The facets: {', '.join(known) or 'none'}."
         )

@@ -93,6 +93,8 @@ def leaderboards(
         if metrics and not shown:
             remarks.append(f"This task has no {', '.join(metrics)}.")
         shown = shown or [first.spec.primary_metric]
+        if any(metric.startswith("macro_f1") for metric in shown):
+            remarks += _on_absent_labels(first, slices)
         digest = first.board[:8] if alike[_kind(first)] > 1 else None
         if digest:
             remarks.append("Another board of this task has runs with other data or prompts.")
@@ -102,6 +104,13 @@ def leaderboards(
         about = first.spec.name, shown[0], len(first.records), official, digest
         boards.append(Board(*about, standings, [*remarks_on(members), *remarks]))
     return boards
+
+
+def _on_absent_labels(run: Run, slices: Sequence[Slice]) -> list[str]:
+    gold, labels = {r.claim.id: r.claim.label for r in run.records}, set(run.spec.setting.labels)
+    lacking = [part.name for part in slices if labels - {gold[name] for name in part.ids}]
+    said = "Macro-F1 averages over all the task's labels, so it cannot reach 1 where one is absent"
+    return [f"{said}: {', '.join(lacking)}."] if lacking else []
 
 
 def _on_official_board(run: Run) -> bool:

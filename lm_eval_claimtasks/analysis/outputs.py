@@ -9,6 +9,7 @@ from lm_eval_claimtasks.analysis.runs import Run
 from lm_eval_claimtasks.analysis.samples import SamplesFile, changed_scores, label_scores
 from lm_eval_claimtasks.asked import OUTPUT_FORMAT
 from lm_eval_claimtasks.benchmarks.catalog import TaskSpec
+from lm_eval_claimtasks.claims import Split
 from lm_eval_claimtasks.errors import ClaimTasksError
 from lm_eval_claimtasks.files.disk import read_json
 from lm_eval_claimtasks.fingerprints import fingerprint
@@ -93,11 +94,15 @@ def _from_format_1(task: str, results: Mapping[str, Any]) -> dict[str, Any]:
     )
     shots, asked = results["n-shot"].get(task), config.get("generation_kwargs") or {}
     decoding = [f"{key} {asked[key]}" for key in _DECODING_CHOICES if asked.get(key)]
+    counts, notes = results["n-samples"][task], ours["notes"]
+    if not ours["release"]:  # It counted the user's own rows against the official split's.
+        own = Split((), counts["original"], None).describe(counts["effective"])
+        notes = [own[0] if note.startswith("partial: ") else note for note in notes]
     return {
         **ours,
         "official": False,
-        "notes": [*ours["notes"], "older run, not checked"],
-        "size": results["n-samples"][task]["original"],
+        "notes": [*notes, "older run, not checked"],
+        "size": counts["original"],
         "choices": [*([f"{shots}-shot"] if shots else []), *decoding],
         "board": fingerprint([signed["data"], signed["prompt"]]),
     }

@@ -9,17 +9,21 @@ from pathlib import Path
 from typing import Any
 
 from lm_eval_claimtasks.analysis.samples import MAX_SAMPLES_BYTES, SamplesFile, json_lines
+from lm_eval_claimtasks.answers import Meaning
 from lm_eval_claimtasks.benchmarks.catalog import TaskSpec
+from lm_eval_claimtasks.benchmarks.claim_table import spelling
 from lm_eval_claimtasks.claims import Claim, Split
 from lm_eval_claimtasks.errors import ClaimTasksError, first_few, refuse
 from lm_eval_claimtasks.files.disk import parse_json, read_text, tidy
-from lm_eval_claimtasks.files.sheets import Sheet, as_id, column_name, from_text
+from lm_eval_claimtasks.files.sheets import NoHeaderError, Sheet, as_id, column_name, from_text
 from lm_eval_claimtasks.options import Options
 from lm_eval_claimtasks.scoring.labels import parse_label
 from lm_eval_claimtasks.scoring.records import Record
 
 _LABEL_FIELDS = ("prediction", "predicted_label", "pred_label")
 _HEADER_WITHIN_CHARS = 10_000
+
+Spellings = Mapping[str, Meaning]
 
 
 class OtherFormatError(ClaimTasksError):
@@ -34,16 +38,22 @@ class Predictions:
     logged: SamplesFile | None = None
 
     @classmethod
-    def read(cls, path: Path, spec: TaskSpec, filter_name: str | None = None) -> "Predictions":
+    def read(
+        cls,
+        path: Path,
+        spec: TaskSpec,
+        filter_name: str | None = None,
+        spellings: Spellings | None = None,
+    ) -> "Predictions":
         text = read_text(path, MAX_SAMPLES_BYTES)
-        logged = None
+        logged, spellings = None, spellings or {}
         if is_samples_file(text):
             logged = SamplesFile.read(path, spec, filter_name)
             records = [sample.record for sample in logged.samples]
         elif re.match(r"\s*[\[{]", text):
-            records = _from_json(text, path, spec)
+            records = _from_json(text, path, spec, spellings)
         else:
-            records = _from_csv(text[:_HEADER_WITHIN_CHARS], path, spec)
+            records = _from_csv(text[:_HEADER_WITHIN_CHARS], path, spec, spellings)
         refuse(
             (name for name, count in Counter(r.claim.id for r in records).items() if count > 1),
             f"{path} has duplicate ids",
@@ -76,7 +86,8 @@ class Matched:
         cls, path: Path, spec: TaskSpec, options: Options, filter_name: str | None = None
     ) -> "Matched":
         spec = spec.fitted(options)
-        predictions, reader = Predictions.read(path, spec, filter_name), spec.reader(options)
+        reader = spec.reader(options)
+        predictions = Predictions.read(path, spec, filter_name, reader.spellings)
         return cls(predictions, spec, options, reader.folder, reader.gold(not predictions.logged))
 
     def __post_init__(self) -> None:
@@ -106,13 +117,15 @@ class Matched:
         return sorted(self.predictions.by_id.keys() - {claim.id for claim in self.claims})
 
     @property
-    def remarks(self) -> list[str]:
+    def unreadable(self) -> list[str]:
         given = (self.predictions.by_id.get(claim.id) for claim in self.claims)
+        return [record.claim.id for record in given if record and record.prediction is None]
+
+    @property
+    def remarks(self) -> list[str]:
         kinds = {
             "claims have no prediction and count as wrong": self.missing,
-            "predictions are none of the task's labels and count as wrong": [
-                record.claim.id for record in given if record and record.prediction is None
-            ],
+            "predictions are none of the task's labels and count as wrong": self.unreadable,
             "predictions are for ids with no label and are not scored": self.ignored,
         }
         return [f"{len(ids):,} {what}: {first_few(ids)}" for what, ids in kinds.items() if ids]
@@ -122,7 +135,7 @@ def is_samples_file(text: str) -> bool:
     return bool(re.match(r'\s*\{[^\n]*"filtered_resps"\s*:', text))
 
 
-def _from_json(text: str, path: Path, spec: TaskSpec) -> list[Record]:
+def _from_json(text: str, path: Path, spec: TaskSpec, spellings: Spellings) -> list[Record]:
     rows: list[tuple[str, Any]]
     if re.match(r"\s*\{.*\}", text):
         rows = list(json_lines(text, path))
@@ -144,13 +157,13 @@ def _from_json(text: str, path: Path, spec: TaskSpec) -> list[Record]:
     refuse(faults, f"{path} has faulty rows", cure)
     given = [(str(row[id_field]), row[label_field]) for _, row in rows]
     if not (spec.setting.submission and (id_field, label_field) == _usual_fields(spec)):
-        return _parsed(((name, str(label), "") for name, label in given), spec)
+        return _parsed(((name, str(label), "") for name, label in given), spec, spellings)
     # Labels stand as they are: to a shared task's organisers, any other spelling is wrong.
     labels = spec.setting.labels
     return [_record(name, label if label in labels else None) for name, label in given]
 
 
-def _from_csv(head: str, path: Path, spec: TaskSpec) -> list[Record]:
+def _from_csv(head: str, path: Path, spec: TaskSpec, spellings: Spellings) -> list[Record]:
     top_cells = set(map(column_name, re.split(r"[,;\t|\r\n]", head)))
     if fields := _fields(spec, top_cells):
         name, label = fields
@@ -161,9 +174,12 @@ def _from_csv(head: str, path: Path, spec: TaskSpec) -> list[Record]:
             ]
         except ValueError as error:
             raise ClaimTasksError(f"{path}: {error}. Save that column as text.") from None
-        return _parsed(given, spec)
+        return _parsed(given, spec, spellings)
     if authors_sheet := spec.benchmark.prediction_sheet:
-        return _parsed(authors_sheet(path), spec)
+        try:
+            return _parsed(authors_sheet(path), spec, spellings)
+        except NoHeaderError as error:
+            raise OtherFormatError(error) from None
     columns = " and ".join(_usual_fields(spec))
     raise OtherFormatError(f"{path} has no predictions. For {spec.name}, it needs {columns}.")
 
@@ -181,9 +197,16 @@ def _fields(spec: TaskSpec, names: Container[str]) -> tuple[str, str] | None:
     return (id_field, label_field) if id_field and label_field else None
 
 
-def _parsed(given: Iterable[tuple[str, str, str]], spec: TaskSpec) -> list[Record]:
+def _parsed(
+    given: Iterable[tuple[str, str, str]], spec: TaskSpec, spellings: Spellings
+) -> list[Record]:
     answers = spec.setting.answers
-    return [_record(name, parse_label(label, answers), reply) for name, label, reply in given]
+
+    def read(cell: str) -> str | None:
+        meaning = spellings.get(spelling(cell))
+        return answers.meanings.get(meaning) if meaning else parse_label(cell, answers)
+
+    return [_record(name, read(label), reply) for name, label, reply in given]
 
 
 def _record(name: str, prediction: str | None, reply: str = "") -> Record:

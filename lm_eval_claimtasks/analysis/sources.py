@@ -47,7 +47,9 @@ def read_runs(
     fitting = [run for run in logged if not tasks or run.spec.name in tasks]
     for path in (path for path in paths if not files[path]):
         named = [known.get(task) or find_task(task, selection.include_path) for task in tasks]
-        found[path.resolve()] = [read_submission(path, named, fitting, selection.options)]
+        found[path.resolve()] = [
+            read_submission(path, named, fitting, selection.options, selection.include_path)
+        ]
     order = dict.fromkeys(file.resolve() for path in paths for file in files[path] or [path])
     runs = name_apart([run for file in order for run in found[file]])
     if absent := [task for task in tasks if all(run.spec.name != task for run in runs)]:

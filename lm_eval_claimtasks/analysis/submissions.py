@@ -16,7 +16,11 @@ from lm_eval_claimtasks.options import Options, flag
 
 
 def read_submission(
-    path: Path, named: Sequence[TaskSpec], beside: Sequence[Run], options: Options
+    path: Path,
+    named: Sequence[TaskSpec],
+    beside: Sequence[Run],
+    options: Options,
+    include_path: Path | None = None,
 ) -> Run:
     """A file does not name its task, so it takes the first of those that best match its ids.
 
@@ -25,7 +29,11 @@ def read_submission(
     """
     theirs = [(run.spec, run.options(options)) for run in beside]
     places = dict.fromkeys([*(place for _, place in theirs), options])
-    others = [pair for pair in product(named or main_tasks(), places) if pair not in theirs]
+    others = [
+        pair
+        for pair in product(named or main_tasks(options, include_path), places)
+        if pair not in theirs
+    ]
     candidates = [
         *((spec, partial(Matched.of, path, spec, place)) for spec, place in theirs),
         *((run.spec, partial(_on_claims_of, path, run)) for run in beside if not run.release),
@@ -40,6 +48,7 @@ def read_submission(
             claims = [record.claim for record in run.records]
             break
     unanswered = [f"{len(matched.missing):,} claims left out"] if matched.missing else []
+    unanswered += [f"{len(matched.unreadable):,} without a label"] if matched.unreadable else []
     guessed = [] if named else [f"The file names no task. It was read as {spec.name}; see --task."]
     return Run(
         model=path.stem,

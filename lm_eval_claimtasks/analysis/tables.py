@@ -17,6 +17,25 @@ from rich.text import Text
 from lm_eval_claimtasks.analysis.wording import number, span
 
 _MARKDOWN = re.compile(r"([\\`*\[\]<>|~&$]|(?<![^\W_])_|_(?![^\W_]))")
+_MATH = dict(
+    zip(
+        "≥≤≈∞αβγδΔμσ",
+        [
+            "geq",
+            "leq",
+            "approx",
+            "infty",
+            "alpha",
+            "beta",
+            "gamma",
+            "delta",
+            "Delta",
+            "mu",
+            "sigma",
+        ],
+        strict=True,
+    )
+)
 _LATEX = str.maketrans(
     {
         **{letter: rf"\{letter}" for letter in "&%$#_{}"},
@@ -28,6 +47,8 @@ _LATEX = str.maketrans(
         "<": r"\textless{}",
         ">": r"\textgreater{}",
         "|": r"\textbar{}",
+        **{sign: rf"$\{name}$" for sign, name in _MATH.items()},
+        "−": "$-$",
         "`": r"\textasciigrave{}",
     }
 )

@@ -176,16 +176,24 @@ def tasks(include_path: Path | None = None) -> dict[str, TaskSpec]:
     return {name: TaskSpec.from_config(c) for name, c in configs.items() if "group" not in c}
 
 
-def main_tasks() -> list[TaskSpec]:
+def main_tasks(options: Options, include_path: Path | None = None) -> list[TaskSpec]:
     """The tasks that a file of predictions may be taken for, the likeliest of each kind first."""
-    return [find_task(task) for name in _benchmark_names() for task in _benchmark(name).main_tasks]
+    with_data = [
+        b for b in map(_benchmark, _benchmark_names()) if options.claims or not b.configured
+    ]
+    names = [*_own_names(include_path), *(task for each in with_data for task in each.main_tasks)]
+    return [find_task(name, include_path) for name in names]
+
+
+def _own_names(include_path: Path | None) -> list[str]:
+    theirs = _configs_in(include_path) if include_path else {}
+    return [name for name, config in theirs.items() if is_claim_task(config)]
 
 
 def audited_tasks(include_path: Path | None = None) -> dict[str, TaskSpec]:
     """By the name of its row, each benchmark's audited tasks, and then the user's own."""
     rows = {row: t for name in _benchmark_names() for row, t in _benchmark(name).audited.items()}
-    theirs = _configs_in(include_path) if include_path else {}
-    rows |= {name: name for name, config in theirs.items() if is_claim_task(config)}
+    rows |= {name: name for name in _own_names(include_path)}
     return {row: find_task(task, include_path) for row, task in rows.items()}
 
 

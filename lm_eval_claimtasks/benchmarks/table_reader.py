@@ -7,8 +7,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from lm_eval_claimtasks.answers import Answers
-from lm_eval_claimtasks.benchmarks.claim_table import Fields, to_claims
+from lm_eval_claimtasks.answers import Answers, Meaning
+from lm_eval_claimtasks.benchmarks.claim_table import USUAL_LABELS, Fields, to_claims
 from lm_eval_claimtasks.claims import (
     CUSTOM_DATA,
     UNVERIFIED_IMAGES,
@@ -28,6 +28,8 @@ from lm_eval_claimtasks.options import Options
 
 class TableReader(Reader):
     """Its claims come whole, but for their images, which are still names."""
+
+    spellings: Mapping[str, Meaning] = USUAL_LABELS
 
     @abstractmethod
     def find_images(self, names: Collection[Path]) -> tuple[Mapping[Path, Path], str]:

@@ -21,6 +21,10 @@ _ROUNDED_NUMBER = re.compile(r"\d(?:[.,]\d+e\+?|e\+)\d+", re.IGNORECASE)
 _FORMULA = re.compile(r"\s*[=+\-@]")
 
 
+class NoHeaderError(ClaimTasksError):
+    """No row has the required columns."""
+
+
 @dataclass
 class Sheet:
     path: Path
@@ -40,7 +44,7 @@ class Sheet:
                 absent = min(absent, set(required) - set(map(column_name, cells)), key=len)
                 if not absent:
                     return cls(path, delimiter, _parse(path, text, delimiter), index)
-        raise ClaimTasksError(f"{path}: the header row lacks {', '.join(sorted(absent))}.")
+        raise NoHeaderError(f"{path}: the header row lacks {', '.join(sorted(absent))}.")
 
     @property
     def columns(self) -> list[str]:

@@ -36,7 +36,7 @@ class OwnReader(TableReader):
     def __init__(self, source: Source, options: Options, setting: Setting, _split: str) -> None:
         if options.claims and not (source.file or source.dataset):
             source = source.model_copy(update={"file": options.claims.expanduser().absolute()})
-        self._source, self._setting = source, setting
+        self._source, self._setting, self.spellings = source, setting, source.meanings
         local = Path(source.dataset or "").absolute()
         self.folder = source.file.parent if source.file else local if local.is_dir() else Path.cwd()
 
@@ -47,7 +47,7 @@ class OwnReader(TableReader):
         try:
             rows = self._source.read()
             fields = partial(self._fields, *self._layout(rows))
-            claims = to_claims(rows, fields, self._setting.answers, self._source.meanings)
+            claims = to_claims(rows, fields, self._setting.answers, self.spellings)
         except ClaimTasksError as error:
             mappable = re.search(" lacks |no known spelling", str(error))
             raise ClaimTasksError(f"{error} {_YAML}" if mappable else str(error)) from None

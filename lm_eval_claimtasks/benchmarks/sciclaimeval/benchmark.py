@@ -108,6 +108,12 @@ class SciClaimEvalReader(Reader):
         notes = ("val v1.0",) if release is VAL_V1_0 else ()
         if self._split != "test" and not self.files.input_is_unaltered():
             return Split(claims, labelled, None, (*notes, _UNVERIFIED))
+        # With its input, this is checked beside the evidence.
+        if not with_input and not (unaltered := self.files.results_are_unaltered()):
+            fault = (
+                _UNVERIFIED if unaltered is None else altered_files([self.files.results.path.name])
+            )
+            return Split(claims, labelled, None, (*notes, fault))
         name = f"{self._split} {release.name}@{release.revision[:7]}"
         return Split(claims, len(self._in_setting(official)), name, notes)
 
