@@ -9,6 +9,7 @@ from chat_server import ChatServer, Loopback
 from lm_eval_claimtasks.benchmarks.claimsynth.generate import generate
 from lm_eval_claimtasks.files import retries
 from lm_eval_claimtasks.harness.backends.sender import Sender
+from lm_eval_claimtasks.locations import cache_folder
 
 
 @pytest.hookimpl(optionalhook=True)
@@ -33,6 +34,13 @@ def _own_surroundings(tmp_path_factory):
         # The harness runs `pip list` for every result, which is most of a small run's time.
         patch.setattr("lm_eval.evaluator.add_env_info", lambda _results: None)
         yield
+
+
+@pytest.fixture(autouse=True)
+def _no_unfinished_runs():
+    """Many tests leave one, which a later test could be offered or, on the same port, resume."""
+    yield
+    shutil.rmtree(cache_folder() / "unfinished", ignore_errors=True)
 
 
 @pytest.fixture
