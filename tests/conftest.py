@@ -9,7 +9,6 @@ from chat_server import ChatServer, Loopback
 from lm_eval_claimtasks.benchmarks.claimsynth.generate import generate
 from lm_eval_claimtasks.files import retries
 from lm_eval_claimtasks.harness.backends.sender import Sender
-from lm_eval_claimtasks.locations import cache_folder
 
 
 @pytest.hookimpl(optionalhook=True)
@@ -40,7 +39,8 @@ def _own_surroundings(tmp_path_factory):
 def _no_unfinished_runs():
     """Many tests leave one, which a later test could be offered or, on the same port, resume."""
     yield
-    shutil.rmtree(cache_folder() / "unfinished", ignore_errors=True)
+    for folder in Path(os.environ["XDG_CACHE_HOME"]).glob("*/unfinished"):  # Never the user's.
+        shutil.rmtree(folder)
 
 
 @pytest.fixture
