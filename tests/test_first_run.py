@@ -30,7 +30,7 @@ def told(manager, data, monkeypatch):
     def run(tasks, *arguments, program="/env/bin/lm_eval"):
         monkeypatch.setattr(sys, "argv", [program, *(arguments or ["--tasks", tasks])])
         with pytest.raises(ClaimTasksError) as raised:
-            load_or_explain(manager, tasks.split(","))
+            load_or_explain(manager, tasks.split(","), manager.load)
         return str(raised.value)
 
     return run
@@ -49,7 +49,8 @@ def test_one_message_covers_every_task_and_ends_with_a_command_that_runs(told, m
     assert "skip_missing" not in message and "the 0 claims" not in message
     offered = ["lm_eval", *MODEL, "--tasks", "sciclaimeval_val", "--output_path", "my runs"]
     assert command_in(message) == offered
-    assert list(load_or_explain(manager, ["sciclaimeval_val"])["tasks"]) == ["sciclaimeval_val"]
+    loaded = load_or_explain(manager, ["sciclaimeval_val"], manager.load)
+    assert list(loaded["tasks"]) == ["sciclaimeval_val"]
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from typing import Any
 
 from more_itertools import always_iterable, split_before
 
-from lm_eval_claimtasks.benchmarks.catalog import TaskSpec, is_claim_task
+from lm_eval_claimtasks.benchmarks.catalog import TaskSpec
 from lm_eval_claimtasks.benchmarks.loading import CannotRun
 from lm_eval_claimtasks.benchmarks.open_tasks import GENERATED_TASK, can_be_had, nearest_open
 from lm_eval_claimtasks.errors import ClaimTasksError
@@ -24,10 +24,8 @@ _TASKS = ("--tasks", "-t")
 _NOT_CARRIED_OVER = ("--num_fewshot", "-f", "--samples", "-E")
 
 
-def load_or_explain(manager: Any, tasks: Any, load: Callable[[Any], Any] | None = None) -> Any:
-    """`manager.load(tasks)`, or one ClaimTasksError about every task that cannot be loaded."""
-    load = load or manager.load
-    asked = list(always_iterable(tasks, (str, dict)))
+def load_or_explain(manager: Any, asked: list[Any], load: Callable[[list[Any]], Any]) -> Any:
+    """`load(asked)`, or one ClaimTasksError about every task that it cannot load."""
     _refuse_overlap(manager.task_index, asked)
     try:
         return load(asked)
@@ -37,8 +35,7 @@ def load_or_explain(manager: Any, tasks: Any, load: Callable[[Any], Any] | None 
     runnable = []
     for name, task in dict(t for each in asked for t in _leaves(manager.task_index, each)).items():
         try:
-            if _is_ours(manager.task_index, task):
-                load([task])
+            load([task])
             runnable.append(name)
         except ClaimTasksError as error:
             faults.setdefault(str(error), error)
@@ -63,12 +60,6 @@ def _leaves(index: Mapping[str, Any], asked: Any) -> Iterator[tuple[str, Any]]:
         yield str(config.get("task") or getattr(asked, "task_name", asked)), asked
     for member in always_iterable(members):
         yield from _leaves(index, member)
-
-
-def _is_ours(index: Mapping[str, Any], task: Any) -> bool:
-    given = task if isinstance(task, dict) else {"task": task}
-    entry = index.get(str(given.get("task")))
-    return is_claim_task({**((entry and entry.cfg) or {}), **given})
 
 
 def _refuse_overlap(index: Mapping[str, Any], asked: Sequence[Any]) -> None:

@@ -21,13 +21,14 @@ LOW_PARSE_RATE = 0.9
 def finish_results(
     results: dict[str, Any], ours: Mapping[str, ClaimTask], backend: Backend
 ) -> None:
-    marks = {}
+    unofficial = set()
     for name, task in ours.items():
         records = task.aggregator.records[0]
         scored = [reply for record in scored_among(records) for reply in record.replies]
         asked = replace(task.asked, failed=sum(r.finish_reason == FAILED for r in scored))
         row, config = results["results"][name], results["configs"][name]
-        marks[name] = asked.official
+        if not asked.official:
+            unofficial.add(name)
         if asked.notes:
             config["task_alias"] = row["alias"] = f"{row['alias']} ({'; '.join(asked.notes)})"
         for key in [key for key in row if STDERR * 2 in key]:
@@ -54,7 +55,7 @@ def finish_results(
         }
         by_filter = dict(zip(filters, task.aggregator.records, strict=True))
         _finish_samples(results.get("samples", {}).get(name, ()), task, by_filter)
-    _mark_groups(results, {name for name, official in marks.items() if not official})
+    _mark_groups(results, unofficial)
     # The harness copies --model_args into the metadata of every task, and people publish this file.
     for config in results["configs"].values():
         config.update(
@@ -79,8 +80,8 @@ def _finish_samples(
             del sample[key]
         scores = _own_scores(record)
         sample.update(undefined | scores, metrics=list(scores), prediction=record.prediction)
-        replies, usage = record.replies, total_usage(record.replies)
-        sample.update(finish_reason=record.source.finish_reason, reasoning=record.source.reasoning)
+        replies, source, usage = record.replies, record.source, total_usage(record.replies)
+        sample.update(finish_reason=source.finish_reason, reasoning=source.reasoning)
         sample["usage"] = usage and asdict(usage)
         if len(replies) > 1:
             sample["draws"] = [reply.as_json() for reply in replies]

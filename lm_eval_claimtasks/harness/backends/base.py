@@ -12,7 +12,7 @@ from types import SimpleNamespace
 from typing import Any
 from unittest.mock import patch
 
-from more_itertools import bucket
+from more_itertools import map_reduce
 
 from lm_eval_claimtasks.asked import Model
 from lm_eval_claimtasks.claims import IMAGE
@@ -192,9 +192,9 @@ class Backend:
 
     def ask(self, requests: Sequence[Request], done: Done) -> None:
         """Call `done` once for each request, as soon as its reply is there."""
-        by_images = bucket(requests, lambda request: request.image_keys)
+        by_images = map_reduce(requests, lambda request: request.image_keys)
         # Requests on the same images are made adjacent, across tasks, for every cache downstream.
-        ordered = [request for key in list(by_images) for request in by_images[key]]
+        ordered = [request for alike in by_images.values() for request in alike]
         end = think_end(self.lm)
         self._ask(ordered, lambda request, reply: done(request, reply.apart_at(end)))
 
@@ -229,8 +229,8 @@ def think_end(lm: Any) -> str | None:
 
 def of_one_kind(requests: Iterable[Request]) -> list[list[Request]]:
     """A stock backend takes a whole call for text, or for images, by its first request."""
-    kinds = bucket(requests, lambda request: (bool(request.pictures), repr(request.args[1])))
-    return [list(kinds[kind]) for kind in list(kinds)]
+    kinds = map_reduce(requests, lambda request: (bool(request.pictures), repr(request.args[1])))
+    return list(kinds.values())
 
 
 def weights_in(places: Iterable[object], *more: object) -> str:
