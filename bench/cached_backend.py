@@ -29,7 +29,7 @@ from lm_eval.models.hf_vlms import HFMultimodalLM
 from lm_eval.tasks import TaskManager
 
 from lm_eval_claimtasks.engines.devices import best_device
-from lm_eval_claimtasks.harness.cached.model import CachedMultimodalLM
+from lm_eval_claimtasks.harness.backends.cached.model import CachedMultimodalLM
 
 RANDOM_8B = "random-8b"
 ID = "classification_id"

@@ -16,7 +16,7 @@ from pathlib import Path
 import lm_eval
 from workload import InstantServer, lm_eval_arguments, measure, metadata
 
-from lm_eval_claimtasks.benchmarks.catalog import tasks
+from lm_eval_claimtasks.tasks.catalog import tasks
 
 # These two are timed by triplet_metrics.py.
 OPTIONS = {"skip_metrics": "meteor,bertscore,bertscore_all_pairs"}

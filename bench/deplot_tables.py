@@ -11,11 +11,11 @@ from pathlib import Path
 
 import torch
 
-from lm_eval_claimtasks.benchmarks.climateviz.deplot import MODEL, extract_tables
+from lm_eval_claimtasks.benchmarks.climateviz.chart_reading import MODEL, extract_tables
 from lm_eval_claimtasks.engines.devices import best_device
 from lm_eval_claimtasks.files.images import Picture
 
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests" / "deplot"))
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests" / "helpers"))
 from model_card import model_card_tables
 
 

@@ -12,10 +12,10 @@ import numpy as np
 from sklearn.metrics import accuracy_score, f1_score
 
 from lm_eval_claimtasks.benchmarks.climateviz.rows import read_rows
-from lm_eval_claimtasks.claims import OwnMetrics
-from lm_eval_claimtasks.scoring.bootstrap import RESAMPLES, estimate
+from lm_eval_claimtasks.core.settings import OwnMetrics
 from lm_eval_claimtasks.scoring.metrics import Tally
 from lm_eval_claimtasks.scoring.records import Record
+from lm_eval_claimtasks.scoring.statistics.bootstrap import RESAMPLES, estimate
 
 LABELS = ("support", "refute", "NEI")
 

@@ -20,10 +20,10 @@ import torch
 
 from lm_eval_claimtasks.engines.devices import best_device
 from lm_eval_claimtasks.engines.token_vectors import load_encoder
-from lm_eval_claimtasks.scoring.overlap import TripletScorer
-from lm_eval_claimtasks.scoring.triplets import Triplet
+from lm_eval_claimtasks.scoring.triplets.overlap import TripletScorer
+from lm_eval_claimtasks.scoring.triplets.parsing import Triplet
 
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests" / "triplets"))
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests" / "helpers"))
 from direct_scores import direct_bertscores, direct_word_scores, largest_difference
 
 MODEL, LAYERS = "roberta-large", 17

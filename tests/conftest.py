@@ -8,7 +8,7 @@ from chat_server import ChatServer, Loopback
 
 from lm_eval_claimtasks.benchmarks.claimsynth.generate import generate
 from lm_eval_claimtasks.files import retries
-from lm_eval_claimtasks.harness.backends.sender import Sender
+from lm_eval_claimtasks.harness.backends.api.sender import Sender
 
 
 @pytest.hookimpl(optionalhook=True)

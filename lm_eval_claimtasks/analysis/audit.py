@@ -6,15 +6,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from lm_eval_claimtasks.benchmarks import catalog
-from lm_eval_claimtasks.benchmarks.catalog import TaskSpec
-from lm_eval_claimtasks.claims import BlindSplit, Claim, Figure
-from lm_eval_claimtasks.errors import ClaimTasksError, log
+from lm_eval_claimtasks.core.benchmarks import BlindSplit, Figure
+from lm_eval_claimtasks.core.claims import Claim
+from lm_eval_claimtasks.core.errors import ClaimTasksError, log
+from lm_eval_claimtasks.core.fingerprints import fingerprint
+from lm_eval_claimtasks.core.options import Options
 from lm_eval_claimtasks.files.web import UnavailableError
-from lm_eval_claimtasks.fingerprints import fingerprint
-from lm_eval_claimtasks.options import Options
-from lm_eval_claimtasks.scoring.bootstrap import estimate
 from lm_eval_claimtasks.scoring.records import Record
+from lm_eval_claimtasks.scoring.statistics.bootstrap import estimate
+from lm_eval_claimtasks.tasks import catalog
+from lm_eval_claimtasks.tasks.spec import TaskSpec
 
 _FOLDS = 5
 _TOKENS = r"[A-Za-z]+|\d+|\.\d+"

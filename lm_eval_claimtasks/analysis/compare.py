@@ -4,17 +4,21 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from lm_eval_claimtasks.analysis.outputs import signature_parts
-from lm_eval_claimtasks.analysis.runs import Run, name_apart, remarks_on, short_names
-from lm_eval_claimtasks.analysis.sources import (
+from lm_eval_claimtasks.analysis.reading.results_files import signature_parts
+from lm_eval_claimtasks.analysis.reading.runs import Run, name_apart, remarks_on, short_names
+from lm_eval_claimtasks.analysis.reading.sources import (
     Selection,
     is_predictions_file,
     read_one,
     require_filter,
 )
-from lm_eval_claimtasks.analysis.wording import difference
-from lm_eval_claimtasks.errors import ClaimTasksError, first_few
-from lm_eval_claimtasks.scoring.bootstrap import SIGNIFICANCE, Difference, paired_differences
+from lm_eval_claimtasks.analysis.rendering.wording import difference
+from lm_eval_claimtasks.core.errors import ClaimTasksError, first_few
+from lm_eval_claimtasks.scoring.statistics.bootstrap import (
+    SIGNIFICANCE,
+    Difference,
+    paired_differences,
+)
 
 
 @dataclass(frozen=True)

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lm_eval_claimtasks.analysis.runs import Run
-from lm_eval_claimtasks.replies import Usage, total_usage
-from lm_eval_claimtasks.scoring.bootstrap import estimates
+from lm_eval_claimtasks.analysis.reading.runs import Run
+from lm_eval_claimtasks.core.reply import Usage, total_usage
 from lm_eval_claimtasks.scoring.metrics import Statistic
+from lm_eval_claimtasks.scoring.statistics.bootstrap import estimates
 
 _MILLION = 1e6
 _FEW_CLUSTERS = 10

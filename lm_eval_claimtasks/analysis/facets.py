@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from lm_eval_claimtasks.analysis.runs import Run
-from lm_eval_claimtasks.errors import ClaimTasksError
+from lm_eval_claimtasks.analysis.reading.runs import Run
+from lm_eval_claimtasks.core.errors import ClaimTasksError
+from lm_eval_claimtasks.core.options import Options
 from lm_eval_claimtasks.files.sheets import column_name
-from lm_eval_claimtasks.options import Options
 
 Facets = dict[str, dict[str, set[str]]]
 """For each facet and each of its values, the ids of the claims. A claim may have several."""

@@ -7,17 +7,17 @@ from itertools import combinations
 from typing import Literal
 
 from lm_eval_claimtasks.analysis.facets import Slice, choose_slices
-from lm_eval_claimtasks.analysis.runs import Run, Sample, remarks_on
-from lm_eval_claimtasks.errors import ClaimTasksError
-from lm_eval_claimtasks.options import Options
-from lm_eval_claimtasks.scoring.bootstrap import (
+from lm_eval_claimtasks.analysis.reading.runs import Run, Sample, remarks_on
+from lm_eval_claimtasks.core.errors import ClaimTasksError
+from lm_eval_claimtasks.core.options import Options
+from lm_eval_claimtasks.scoring.records import Record
+from lm_eval_claimtasks.scoring.statistics.bootstrap import (
     SIGNIFICANCE,
     Estimate,
     cluster_sizes,
     estimates,
     p_values,
 )
-from lm_eval_claimtasks.scoring.records import Record
 
 Published = Literal["baselines", "all", "none"]
 

@@ -3,13 +3,13 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from lm_eval_claimtasks.analysis.predictions import Matched
-from lm_eval_claimtasks.analysis.samples import changed_scores, label_scores
-from lm_eval_claimtasks.benchmarks.catalog import TaskSpec
-from lm_eval_claimtasks.errors import ClaimTasksError
-from lm_eval_claimtasks.options import Options
-from lm_eval_claimtasks.scoring.bootstrap import Estimate, estimate
+from lm_eval_claimtasks.analysis.reading.predictions import Matched
+from lm_eval_claimtasks.analysis.reading.samples import changed_scores, label_scores
+from lm_eval_claimtasks.core.errors import ClaimTasksError
+from lm_eval_claimtasks.core.options import Options
 from lm_eval_claimtasks.scoring.records import with_overlap
+from lm_eval_claimtasks.scoring.statistics.bootstrap import Estimate, estimate
+from lm_eval_claimtasks.tasks.spec import TaskSpec
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import product
 
-from lm_eval_claimtasks.answers import Answers, Words
+from lm_eval_claimtasks.core.answers import Answers, Words
 
 
 def _phrases(*slots: str) -> tuple[str, ...]:

@@ -10,10 +10,10 @@ import transformers
 from more_itertools import chunked
 from torchvision.transforms.functional import pil_to_tensor
 
+from lm_eval_claimtasks.core.errors import ClaimTasksError, first_few
 from lm_eval_claimtasks.engines import devices, memory
 from lm_eval_claimtasks.engines.batching import keep_full
 from lm_eval_claimtasks.engines.deplot_batch import Batch, Table, bytes_per_chart
-from lm_eval_claimtasks.errors import ClaimTasksError, first_few
 from lm_eval_claimtasks.files.images import Picture
 
 HEADER = "Generate underlying data table of the figure below:"

@@ -6,9 +6,9 @@ from typing import TypeVar
 
 import torch
 
+from lm_eval_claimtasks.core.errors import log
 from lm_eval_claimtasks.engines import devices
 from lm_eval_claimtasks.engines.layers import faster_layers
-from lm_eval_claimtasks.errors import log
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

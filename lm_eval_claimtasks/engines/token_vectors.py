@@ -11,8 +11,8 @@ import transformers
 from bert_score.utils import model2layers, sent_encode
 from numpy.typing import NDArray
 
+from lm_eval_claimtasks.core.errors import ClaimTasksError, first_few
 from lm_eval_claimtasks.engines import devices, memory
-from lm_eval_claimtasks.errors import ClaimTasksError, first_few
 
 Tokens = tuple[int, ...]
 Vectors = NDArray[np.float32]

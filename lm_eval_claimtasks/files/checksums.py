@@ -4,7 +4,7 @@ import hashlib
 import re
 from pathlib import Path
 
-from lm_eval_claimtasks.errors import ClaimTasksError
+from lm_eval_claimtasks.core.errors import ClaimTasksError
 from lm_eval_claimtasks.files.disk import read_bytes, read_json
 from lm_eval_claimtasks.files.once import until_changed
 

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from lm_eval_claimtasks.errors import ClaimTasksError
+from lm_eval_claimtasks.core.errors import ClaimTasksError
 
 MAX_FILE_BYTES = 512 * 2**20
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 from urllib.parse import quote
 
-from lm_eval_claimtasks.errors import ClaimTasksError
+from lm_eval_claimtasks.core.errors import ClaimTasksError
 from lm_eval_claimtasks.files.checksums import checksum, is_checksum
 from lm_eval_claimtasks.files.web import UnavailableError, get
 

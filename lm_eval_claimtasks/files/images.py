@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
-from lm_eval_claimtasks.errors import ClaimTasksError, collect
+from lm_eval_claimtasks.core.errors import ClaimTasksError, collect
 from lm_eval_claimtasks.files.disk import read_bytes, version
 
 MAX_IMAGE_BYTES = 128 * 2**20

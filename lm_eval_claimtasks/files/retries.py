@@ -10,7 +10,7 @@ from typing import TypeVar
 
 from tenacity import RetryCallState, Retrying, retry_if_exception_type, wait_exponential_jitter
 
-from lm_eval_claimtasks.errors import log
+from lm_eval_claimtasks.core.errors import log
 
 PATIENCE_SECONDS = 15 * 60
 FEW_TRIES = 3

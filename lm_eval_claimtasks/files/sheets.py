@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
-from lm_eval_claimtasks.errors import ClaimTasksError, refuse
+from lm_eval_claimtasks.core.errors import ClaimTasksError, refuse
 from lm_eval_claimtasks.files.disk import MAX_FILE_BYTES, read_text, tidy, write_atomically
 
 _HEADER_WITHIN_LINES = 30

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from multiprocessing.pool import ThreadPool
 from pathlib import Path
 
-from lm_eval_claimtasks.errors import ClaimTasksError, log
+from lm_eval_claimtasks.core.errors import ClaimTasksError, log
 from lm_eval_claimtasks.files.checksums import read_checksums
 from lm_eval_claimtasks.files.disk import is_writable, read_json, write_atomically
 from lm_eval_claimtasks.files.downloads import (

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from lm_eval_claimtasks.errors import ClaimTasksError, refuse
+from lm_eval_claimtasks.core.errors import ClaimTasksError, refuse
 from lm_eval_claimtasks.files.checksums import checksum
 from lm_eval_claimtasks.files.disk import parse_json, read_text, write_atomically
 from lm_eval_claimtasks.files.once import until_changed

@@ -12,7 +12,7 @@ from functools import cache
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
-from lm_eval_claimtasks.errors import ClaimTasksError
+from lm_eval_claimtasks.core.errors import ClaimTasksError
 from lm_eval_claimtasks.files.retries import FEW_TRIES, Failure, Outlook, patiently
 
 if TYPE_CHECKING:

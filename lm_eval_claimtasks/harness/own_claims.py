@@ -4,8 +4,8 @@ from typing import Any
 
 from lm_eval.tasks._yaml_loader import load_yaml
 
-from lm_eval_claimtasks.benchmarks.catalog import OWN_CLAIMS_YAML
 from lm_eval_claimtasks.harness.task import ClaimTask
+from lm_eval_claimtasks.tasks.yaml_files import OWN_CLAIMS_YAML
 
 
 class OwnClaims(ClaimTask):

@@ -25,7 +25,7 @@ _WATCHED = (
 
 def _extend(module: ModuleType) -> None:
     try:
-        from lm_eval_claimtasks.harness import patches
+        from lm_eval_claimtasks.harness.hooks import patches
 
         patches.apply(module)
     except Exception as error:  # A harness that we do not know must still run its own tasks.

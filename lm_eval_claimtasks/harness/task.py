@@ -8,24 +8,25 @@ from typing import Any
 from lm_eval.api.task import ConfigurableTask
 from more_itertools import collapse
 
-from lm_eval_claimtasks.asked import Asked
-from lm_eval_claimtasks.benchmarks.catalog import TaskSpec, pack_config
-from lm_eval_claimtasks.benchmarks.loading import claim_from_doc, load
-from lm_eval_claimtasks.benchmarks.shots import choose_shots
-from lm_eval_claimtasks.claims import IMAGE, Doc
-from lm_eval_claimtasks.decoding import Decoding
-from lm_eval_claimtasks.errors import ClaimTasksError, refuse
-from lm_eval_claimtasks.harness import provenance
-from lm_eval_claimtasks.harness.aggregation import Aggregator
+from lm_eval_claimtasks.core.asked import Asked
+from lm_eval_claimtasks.core.claims import IMAGE, Doc
+from lm_eval_claimtasks.core.decoding import Decoding
+from lm_eval_claimtasks.core.errors import ClaimTasksError, refuse
+from lm_eval_claimtasks.core.options import Options
+from lm_eval_claimtasks.core.reply import Reply
 from lm_eval_claimtasks.harness.backends.base import Backend
-from lm_eval_claimtasks.harness.markup import Escaper
-from lm_eval_claimtasks.harness.redaction import redacted
-from lm_eval_claimtasks.harness.requests import Request
-from lm_eval_claimtasks.harness.task_config import generation_kwargs, stock_config
-from lm_eval_claimtasks.harness.visuals import Visuals
-from lm_eval_claimtasks.options import Options
-from lm_eval_claimtasks.replies import Reply
+from lm_eval_claimtasks.harness.requests import provenance
+from lm_eval_claimtasks.harness.requests.markup import Escaper
+from lm_eval_claimtasks.harness.requests.request import Request
+from lm_eval_claimtasks.harness.requests.task_config import generation_kwargs, stock_config
+from lm_eval_claimtasks.harness.requests.visuals import Visuals
+from lm_eval_claimtasks.harness.results.aggregation import Aggregator
+from lm_eval_claimtasks.harness.results.redaction import redacted
 from lm_eval_claimtasks.scoring.records import Record
+from lm_eval_claimtasks.tasks.catalog import pack_config
+from lm_eval_claimtasks.tasks.loading import claim_from_doc, load
+from lm_eval_claimtasks.tasks.shots import choose_shots
+from lm_eval_claimtasks.tasks.spec import TaskSpec
 
 _TEXT_FIELDS = ("claim", "caption", "table", "context", "reference")
 

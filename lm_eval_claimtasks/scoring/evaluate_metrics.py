@@ -6,13 +6,14 @@ from typing import Any
 import datasets
 import evaluate
 
-from lm_eval_claimtasks.claims import Claim, OwnMetrics, pair_id
-from lm_eval_claimtasks.errors import refuse
-from lm_eval_claimtasks.scoring.bootstrap import defined
+from lm_eval_claimtasks.core.claims import Claim, pair_id
+from lm_eval_claimtasks.core.errors import refuse
+from lm_eval_claimtasks.core.settings import OwnMetrics
 from lm_eval_claimtasks.scoring.metrics import Tally
-from lm_eval_claimtasks.scoring.overlap import TRIPLET_METRICS, TripletScorer
 from lm_eval_claimtasks.scoring.records import Record, with_overlap
-from lm_eval_claimtasks.scoring.triplets import reply_triplets
+from lm_eval_claimtasks.scoring.statistics.bootstrap import defined
+from lm_eval_claimtasks.scoring.triplets.overlap import TRIPLET_METRICS, TripletScorer
+from lm_eval_claimtasks.scoring.triplets.parsing import reply_triplets
 
 
 class _TextMetric(evaluate.Metric):

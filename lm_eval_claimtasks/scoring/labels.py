@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
-from lm_eval_claimtasks.answers import Answers
+from lm_eval_claimtasks.core.answers import Answers
 from lm_eval_claimtasks.scoring.plain_text import plain_text
 from lm_eval_claimtasks.scoring.sentences import OWN, SO, asserted, denies, plain_verdict
 from lm_eval_claimtasks.scoring.thinking import drop_thinking

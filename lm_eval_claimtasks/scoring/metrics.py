@@ -11,9 +11,9 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from lm_eval_claimtasks.claims import OwnMetrics
-from lm_eval_claimtasks.scoring.overlap import TRIPLET_METRICS
+from lm_eval_claimtasks.core.settings import OwnMetrics
 from lm_eval_claimtasks.scoring.records import Record
+from lm_eval_claimtasks.scoring.triplets.overlap import TRIPLET_METRICS
 
 Floats = NDArray[np.float64]
 Mask = NDArray[np.bool_]

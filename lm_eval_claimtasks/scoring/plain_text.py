@@ -7,7 +7,7 @@ that take an answer back, PART a part of the claim, and NUMBER a boxed number.
 import re
 from functools import lru_cache
 
-from lm_eval_claimtasks.answers import Answers
+from lm_eval_claimtasks.core.answers import Answers
 
 WORD = r"(?:NAME|SAID)\d+"
 ANSWER = r"(?:answer|label|verdict|classification|decision|prediction|determination|choice)"

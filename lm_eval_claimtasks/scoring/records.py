@@ -4,12 +4,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from statistics import multimode
 
-from lm_eval_claimtasks.answers import Answers
-from lm_eval_claimtasks.claims import Claim
-from lm_eval_claimtasks.replies import STOP, Reply
+from lm_eval_claimtasks.core.answers import Answers
+from lm_eval_claimtasks.core.claims import Claim
+from lm_eval_claimtasks.core.reply import STOP, Reply
 from lm_eval_claimtasks.scoring.labels import parse_label
-from lm_eval_claimtasks.scoring.overlap import TripletScorer
-from lm_eval_claimtasks.scoring.triplets import reply_triplets
+from lm_eval_claimtasks.scoring.triplets.overlap import TripletScorer
+from lm_eval_claimtasks.scoring.triplets.parsing import reply_triplets
 
 
 @dataclass(frozen=True, slots=True)

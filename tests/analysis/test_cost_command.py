@@ -15,11 +15,11 @@ from in_process import (
 )
 
 from lm_eval_claimtasks.analysis.cost import Prices, cost
-from lm_eval_claimtasks.analysis.runs import Run, Sample
-from lm_eval_claimtasks.benchmarks.catalog import find_task
-from lm_eval_claimtasks.claims import Claim
-from lm_eval_claimtasks.replies import Reply, Usage
+from lm_eval_claimtasks.analysis.reading.runs import Run, Sample
+from lm_eval_claimtasks.core.claims import Claim
+from lm_eval_claimtasks.core.reply import Reply, Usage
 from lm_eval_claimtasks.scoring.records import Record
+from lm_eval_claimtasks.tasks.catalog import find_task
 
 TASK = "climateviz_ct"
 PRICES = "--input-price", 2, "--output-price", 10

@@ -21,7 +21,7 @@ from in_process import (
 )
 from support import write_csv
 
-from lm_eval_claimtasks.analysis.sources import read_runs
+from lm_eval_claimtasks.analysis.reading.sources import read_runs
 from lm_eval_claimtasks.benchmarks.claimsynth.generate import generate
 from lm_eval_claimtasks.locations import TASK_YAMLS
 

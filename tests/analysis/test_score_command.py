@@ -9,9 +9,9 @@ from in_process import RESULTS, TASKS, as_json, claimtasks, refusal, results, sa
 from sklearn.metrics import f1_score
 from support import FAST_TRIPLETS, metadata, read_csv, write_csv
 
-from lm_eval_claimtasks.analysis.predictions import Predictions
-from lm_eval_claimtasks.benchmarks.catalog import find_task
-from lm_eval_claimtasks.errors import ClaimTasksError
+from lm_eval_claimtasks.analysis.reading.predictions import Predictions
+from lm_eval_claimtasks.core.errors import ClaimTasksError
+from lm_eval_claimtasks.tasks.catalog import find_task
 
 
 def score(task, file, folder):

@@ -8,10 +8,10 @@ from typing import Any
 
 from more_itertools import intersperse
 
-from lm_eval_claimtasks.analysis.report.replies import answer, reply_limit
+from lm_eval_claimtasks.analysis.reading.runs import Sample
+from lm_eval_claimtasks.analysis.report.answer_cards import answer, reply_limit
 from lm_eval_claimtasks.analysis.report.summary import Summary
-from lm_eval_claimtasks.analysis.runs import Sample
-from lm_eval_claimtasks.claims import Claim
+from lm_eval_claimtasks.core.claims import Claim
 
 _Slot = tuple[str, str]
 """A kind of evidence and its title, such as ("image", "Image 2")."""

@@ -7,15 +7,15 @@ from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from lm_eval_claimtasks.analysis import wording
+from lm_eval_claimtasks.analysis.reading.runs import Run, remarks_on
+from lm_eval_claimtasks.analysis.rendering import wording
 from lm_eval_claimtasks.analysis.report.changes import Box, changes
 from lm_eval_claimtasks.analysis.report.listing import Listing
 from lm_eval_claimtasks.analysis.report.summary import Summary
 from lm_eval_claimtasks.analysis.report.thumbnails import Thumbnail, thumbnails, unchanged
-from lm_eval_claimtasks.analysis.runs import Run, remarks_on
+from lm_eval_claimtasks.core.options import Options
 from lm_eval_claimtasks.files.disk import require_writable, write_atomically
-from lm_eval_claimtasks.options import Options
-from lm_eval_claimtasks.scoring.bootstrap import SIGNIFICANCE
+from lm_eval_claimtasks.scoring.statistics.bootstrap import SIGNIFICANCE
 
 SECTION_BYTES = 48_000_000
 _LONGEST_KEY = 120

@@ -8,11 +8,16 @@ from itertools import islice
 from lm_eval_claimtasks.analysis.audit import Blind, blind
 from lm_eval_claimtasks.analysis.compare import Comparison
 from lm_eval_claimtasks.analysis.facets import facets_of
-from lm_eval_claimtasks.analysis.runs import Run, short_names
-from lm_eval_claimtasks.claims import Figure
-from lm_eval_claimtasks.errors import ClaimTasksError
-from lm_eval_claimtasks.options import Options
-from lm_eval_claimtasks.scoring.bootstrap import Difference, Estimate, estimate, paired_differences
+from lm_eval_claimtasks.analysis.reading.runs import Run, short_names
+from lm_eval_claimtasks.core.benchmarks import Figure
+from lm_eval_claimtasks.core.errors import ClaimTasksError
+from lm_eval_claimtasks.core.options import Options
+from lm_eval_claimtasks.scoring.statistics.bootstrap import (
+    Difference,
+    Estimate,
+    estimate,
+    paired_differences,
+)
 
 _MOST_SLICES = 20  # A user's own column can have as many values as there are claims.
 

@@ -14,7 +14,7 @@ from typing import TypedDict
 from more_itertools import chunked
 from PIL import Image
 
-from lm_eval_claimtasks.errors import ClaimTasksError
+from lm_eval_claimtasks.core.errors import ClaimTasksError
 from lm_eval_claimtasks.files.disk import write_atomically
 from lm_eval_claimtasks.files.images import Picture
 from lm_eval_claimtasks.locations import cache_folder

@@ -5,13 +5,14 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
-from lm_eval_claimtasks.benchmarks.claim_table import Fields
-from lm_eval_claimtasks.benchmarks.table_reader import PinnedFile, PinnedReader
 from lm_eval_claimtasks.benchmarks.verdicts import verdicts
-from lm_eval_claimtasks.claims import Benchmark, Figure, Setting
-from lm_eval_claimtasks.errors import refuse
+from lm_eval_claimtasks.core.benchmarks import Benchmark, Figure
+from lm_eval_claimtasks.core.errors import refuse
+from lm_eval_claimtasks.core.settings import Setting
 from lm_eval_claimtasks.files.downloads import GitHubFile, WebImage
 from lm_eval_claimtasks.files.sheets import as_id
+from lm_eval_claimtasks.tasks.claim_table import Fields
+from lm_eval_claimtasks.tasks.table_reader import PinnedFile, PinnedReader
 
 _REPOSITORY = "mubasharaak/chartfc_dataset_wikicommons"
 _LATEST = "9fa228a0742a012408a1c7296e58618bff6922bf"

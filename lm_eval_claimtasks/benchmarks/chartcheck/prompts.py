@@ -1,6 +1,6 @@
 """The ChartCheck prompt. All that a chart's claims share comes first, and the claim last."""
 
-from lm_eval_claimtasks.claims import IMAGE, Doc
+from lm_eval_claimtasks.core.claims import IMAGE, Doc
 
 _OPENING = f"""\
 {IMAGE}

@@ -15,22 +15,15 @@ from lm_eval_claimtasks.benchmarks.claimsynth.generate import (
 from lm_eval_claimtasks.benchmarks.climateviz import benchmark as climateviz
 from lm_eval_claimtasks.benchmarks.climateviz.rows import to_rows
 from lm_eval_claimtasks.benchmarks.sciclaimeval import benchmark as sciclaimeval
-from lm_eval_claimtasks.claims import (
-    UNVERIFIED_IMAGES,
-    Benchmark,
-    BlindSplit,
-    Claim,
-    Evidence,
-    Reader,
-    Setting,
-    Split,
-    altered_files,
-)
-from lm_eval_claimtasks.errors import ClaimTasksError, first_few, log
+from lm_eval_claimtasks.core.benchmarks import Benchmark, BlindSplit
+from lm_eval_claimtasks.core.claims import Claim, Split
+from lm_eval_claimtasks.core.errors import ClaimTasksError, first_few, log
+from lm_eval_claimtasks.core.options import Options
+from lm_eval_claimtasks.core.readers import UNVERIFIED_IMAGES, Evidence, Reader, altered_files
+from lm_eval_claimtasks.core.settings import Setting
 from lm_eval_claimtasks.files.checksums import has_checksum
 from lm_eval_claimtasks.files.store import GENERATED_MARKER, Store
 from lm_eval_claimtasks.locations import cache_folder
-from lm_eval_claimtasks.options import Options
 
 SETTINGS = {**climateviz.SETTINGS, "pairs": sciclaimeval.SETTINGS["main"]}
 

@@ -17,7 +17,7 @@ from lm_eval_claimtasks.benchmarks.claimsynth.climate_files import (
     split_charts,
 )
 from lm_eval_claimtasks.benchmarks.claimsynth.pair_files import pair_files
-from lm_eval_claimtasks.errors import ClaimTasksError
+from lm_eval_claimtasks.core.errors import ClaimTasksError
 from lm_eval_claimtasks.files.checksums import checksum, read_checksums
 from lm_eval_claimtasks.files.disk import is_writable, read_json, replacing, write_atomically
 from lm_eval_claimtasks.files.once import until_changed

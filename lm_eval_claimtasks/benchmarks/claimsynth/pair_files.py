@@ -7,7 +7,7 @@ from typing import Any
 from lm_eval_claimtasks.benchmarks.claimsynth.draws import Draws
 from lm_eval_claimtasks.benchmarks.claimsynth.papers import Pair, Paper
 from lm_eval_claimtasks.benchmarks.claimsynth.pictures import File
-from lm_eval_claimtasks.fingerprints import fingerprint
+from lm_eval_claimtasks.core.fingerprints import fingerprint
 
 DATA = "sciclaimeval/data"
 LABELS = ("Supported", "Refuted")

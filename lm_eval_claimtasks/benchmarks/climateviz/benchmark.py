@@ -9,21 +9,14 @@ from lm_eval_claimtasks.benchmarks.climateviz.library import Library
 from lm_eval_claimtasks.benchmarks.climateviz.published import published
 from lm_eval_claimtasks.benchmarks.climateviz.rows import REVISION, SPLITS, Chart, read_predictions
 from lm_eval_claimtasks.benchmarks.verdicts import verdicts
-from lm_eval_claimtasks.claims import (
-    CUSTOM_DATA,
-    UNVERIFIED_IMAGES,
-    Benchmark,
-    Claim,
-    Evidence,
-    OwnMetrics,
-    Reader,
-    Setting,
-    Split,
-)
-from lm_eval_claimtasks.errors import collect, first_few
+from lm_eval_claimtasks.core.benchmarks import Benchmark
+from lm_eval_claimtasks.core.claims import Claim, Split
+from lm_eval_claimtasks.core.errors import collect, first_few
+from lm_eval_claimtasks.core.options import Options
+from lm_eval_claimtasks.core.readers import CUSTOM_DATA, UNVERIFIED_IMAGES, Evidence, Reader
+from lm_eval_claimtasks.core.settings import OwnMetrics, Setting
 from lm_eval_claimtasks.files.once import until_changed
 from lm_eval_claimtasks.files.web import UnavailableError
-from lm_eval_claimtasks.options import Options
 
 _ANSWERS = verdicts("support", "refute", "NEI")
 _EXPLAINED = verdicts("support", "refute", "NEI", marker="### Fact-Checking Label:")

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 from filelock import FileLock
 
-from lm_eval_claimtasks.benchmarks.climateviz.deplot import extract_tables
+from lm_eval_claimtasks.benchmarks.climateviz.chart_reading import extract_tables
 from lm_eval_claimtasks.benchmarks.climateviz.library import Library
 from lm_eval_claimtasks.benchmarks.climateviz.rows import Chart
 from lm_eval_claimtasks.benchmarks.climateviz.tables import decode_table, open_tables, read_tables
-from lm_eval_claimtasks.errors import ClaimTasksError
+from lm_eval_claimtasks.core.errors import ClaimTasksError
 from lm_eval_claimtasks.files.disk import require_writable
 from lm_eval_claimtasks.files.images import check_pictures
 

@@ -9,10 +9,10 @@ from pathlib import Path
 from lm_eval_claimtasks.benchmarks.climateviz.library import Library
 from lm_eval_claimtasks.benchmarks.climateviz.prompts import graph_prompt
 from lm_eval_claimtasks.benchmarks.climateviz.rows import Chart
-from lm_eval_claimtasks.errors import ClaimTasksError, refuse
+from lm_eval_claimtasks.core.errors import ClaimTasksError, refuse
 from lm_eval_claimtasks.files.disk import read_json, write_atomically
 from lm_eval_claimtasks.scoring.thinking import drop_thinking
-from lm_eval_claimtasks.scoring.triplets import Triplet, graph_triplets, reply_graph
+from lm_eval_claimtasks.scoring.triplets.parsing import Triplet, graph_triplets, reply_graph
 
 # Few enough that the reply fits the token limit, whatever the chart.
 _FACTS_A_REQUEST = 12

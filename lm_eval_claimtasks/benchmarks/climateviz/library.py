@@ -15,9 +15,9 @@ from lm_eval_claimtasks.benchmarks.climateviz.rows import (
     split_file,
 )
 from lm_eval_claimtasks.benchmarks.climateviz.tables import open_tables, read_tables
+from lm_eval_claimtasks.core.fingerprints import fingerprint
 from lm_eval_claimtasks.files.once import until_changed
 from lm_eval_claimtasks.files.store import Store
-from lm_eval_claimtasks.fingerprints import fingerprint
 
 # Digests of the rows' content, so that a file saved again by a spreadsheet is still official.
 OFFICIAL = {"test": "f50b9b727c026d0c", "dev": "3376604233006035"}

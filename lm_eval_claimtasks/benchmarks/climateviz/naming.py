@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
 from lm_eval_claimtasks.benchmarks.climateviz.rows import Chart, slug
-from lm_eval_claimtasks.errors import refuse
+from lm_eval_claimtasks.core.errors import refuse
 from lm_eval_claimtasks.files.disk import read_bytes
 
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".gif", ".bmp", ".tif", ".tiff")

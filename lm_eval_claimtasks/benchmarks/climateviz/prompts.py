@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 
 from lm_eval_claimtasks.benchmarks.climateviz.rows import Chart
-from lm_eval_claimtasks.claims import IMAGE, Doc
+from lm_eval_claimtasks.core.claims import IMAGE, Doc
 
 _LABELS = """\
 - support: the evidence shows that the claim is true.

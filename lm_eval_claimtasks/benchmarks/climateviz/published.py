@@ -1,6 +1,7 @@
 """Accuracies from the abstract of the ClimateViz paper."""
 
-from lm_eval_claimtasks.claims import Figure, Setting
+from lm_eval_claimtasks.core.benchmarks import Figure
+from lm_eval_claimtasks.core.settings import Setting
 
 _FIGURES = (
     Figure("Paper: best models, lower figure", "acc", 0.762),

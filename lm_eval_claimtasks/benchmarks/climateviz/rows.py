@@ -7,13 +7,13 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from lm_eval_claimtasks.claims import Claim
-from lm_eval_claimtasks.errors import ClaimTasksError, Value, refuse
+from lm_eval_claimtasks.core.claims import Claim
+from lm_eval_claimtasks.core.errors import ClaimTasksError, Value, refuse
+from lm_eval_claimtasks.core.fingerprints import fingerprint
 from lm_eval_claimtasks.files.disk import tidy
 from lm_eval_claimtasks.files.downloads import GitHubFile
 from lm_eval_claimtasks.files.once import until_changed
 from lm_eval_claimtasks.files.sheets import Sheet, as_id
-from lm_eval_claimtasks.fingerprints import fingerprint
 
 REVISION = "f495be2a6beca0d22472d78eaf3ec401acd0b5b4"
 SPLITS = ("test", "dev", "train")

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from lm_eval_claimtasks.benchmarks.climateviz.naming import ChartNames
 from lm_eval_claimtasks.benchmarks.climateviz.rows import Chart, chart_id, slug
-from lm_eval_claimtasks.errors import ClaimTasksError, refuse
+from lm_eval_claimtasks.core.errors import ClaimTasksError, refuse
 from lm_eval_claimtasks.files.sheets import Sheet, from_text
 
 _BYTE_TOKENS = re.compile(r"(?:<0x[0-9A-Fa-f]{2}>)+")

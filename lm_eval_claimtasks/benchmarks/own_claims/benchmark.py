@@ -9,15 +9,18 @@ from os.path import isfile  # Unlike pathlib's, it takes a name that is too long
 from pathlib import Path
 from typing import Any
 
-from lm_eval_claimtasks.benchmarks.claim_table import FIELDS, Fields, cell_text, listed, to_claims
 from lm_eval_claimtasks.benchmarks.own_claims.source import Source
-from lm_eval_claimtasks.benchmarks.table_reader import TableReader
 from lm_eval_claimtasks.benchmarks.verdicts import verdicts
-from lm_eval_claimtasks.claims import CUSTOM_DATA, FROM_DATA, Benchmark, OpenReader, Setting, Split
-from lm_eval_claimtasks.errors import ClaimTasksError
+from lm_eval_claimtasks.core.benchmarks import Benchmark
+from lm_eval_claimtasks.core.claims import Split
+from lm_eval_claimtasks.core.errors import ClaimTasksError
+from lm_eval_claimtasks.core.options import Options, flag
+from lm_eval_claimtasks.core.readers import CUSTOM_DATA, OpenReader
+from lm_eval_claimtasks.core.settings import FROM_DATA, Setting
 from lm_eval_claimtasks.files.tabular import Rows
 from lm_eval_claimtasks.files.web import UnavailableError
-from lm_eval_claimtasks.options import Options, flag
+from lm_eval_claimtasks.tasks.claim_table import FIELDS, Fields, cell_text, listed, to_claims
+from lm_eval_claimtasks.tasks.table_reader import TableReader
 
 _NEI = "NEI"
 _ALSO = {"support": ["true"], "refute": ["false"]}

@@ -1,6 +1,6 @@
 """The prompt for any claim: whatever evidence it has, then the instruction, and the claim last."""
 
-from lm_eval_claimtasks.claims import IMAGE, Doc
+from lm_eval_claimtasks.core.claims import IMAGE, Doc
 
 _MEANINGS = {
     "support": "the claim is true",

@@ -8,11 +8,11 @@ from typing import Any
 from more_itertools import always_iterable
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from lm_eval_claimtasks.answers import Meaning
-from lm_eval_claimtasks.benchmarks.claim_table import FIELDS, USUAL_LABELS, spelling
-from lm_eval_claimtasks.errors import ClaimTasksError, refuse
+from lm_eval_claimtasks.core.answers import Meaning
+from lm_eval_claimtasks.core.errors import ClaimTasksError, refuse
 from lm_eval_claimtasks.files.sheets import column_name
 from lm_eval_claimtasks.files.tabular import Rows, dataset_rows, file_rows
+from lm_eval_claimtasks.tasks.claim_table import FIELDS, USUAL_LABELS, spelling
 
 # YAML reads each of these as a boolean, so there is no telling which one was written.
 _YAML_BOOLEANS = {True: ("true", "yes", "on"), False: ("false", "no", "off")}

@@ -6,28 +6,30 @@ from functools import cache, partial
 from pathlib import Path, PurePosixPath
 from typing import TypeVar
 
+from lm_eval_claimtasks.benchmarks.sciclaimeval.organisers_results import RESULTS_FILE
 from lm_eval_claimtasks.benchmarks.sciclaimeval.published import published
-from lm_eval_claimtasks.benchmarks.sciclaimeval.records import CHOICES, VERDICTS, ReleaseRow, Sample
+from lm_eval_claimtasks.benchmarks.sciclaimeval.release_rows import (
+    CHOICES,
+    VERDICTS,
+    ReleaseRow,
+    Sample,
+)
 from lm_eval_claimtasks.benchmarks.sciclaimeval.releases import VAL_V1_0, ReleaseFiles
-from lm_eval_claimtasks.benchmarks.sciclaimeval.results import RESULTS_FILE
 from lm_eval_claimtasks.benchmarks.sciclaimeval.texts import paper_text, table_json, table_source
 from lm_eval_claimtasks.benchmarks.verdicts import choices, verdicts
-from lm_eval_claimtasks.claims import (
+from lm_eval_claimtasks.core.benchmarks import Benchmark
+from lm_eval_claimtasks.core.claims import Claim, Split
+from lm_eval_claimtasks.core.errors import ClaimTasksError, collect, first_few, log
+from lm_eval_claimtasks.core.options import Options
+from lm_eval_claimtasks.core.readers import (
     CUSTOM_DATA,
-    Benchmark,
-    Claim,
     Evidence,
-    OwnMetrics,
     PublishedRun,
     Reader,
-    Setting,
-    Split,
-    Submission,
     altered_files,
 )
-from lm_eval_claimtasks.errors import ClaimTasksError, collect, first_few, log
+from lm_eval_claimtasks.core.settings import OwnMetrics, Setting, Submission
 from lm_eval_claimtasks.files.downloads import Remote
-from lm_eval_claimtasks.options import Options
 
 _SLICES = {
     "no_context": ("context", {"no"}),

@@ -1,6 +1,6 @@
 """SciClaimEval prompts: evidence, caption, context, instruction, and the claim last."""
 
-from lm_eval_claimtasks.claims import IMAGE, Doc
+from lm_eval_claimtasks.core.claims import IMAGE, Doc
 
 _VERDICT = (
     "Decide whether the {evidence} above supports the claim below, which is from the same "

@@ -1,7 +1,8 @@
 """Subtask 1 scores from the SciClaimEval paper, which used release v1.0."""
 
-from lm_eval_claimtasks.benchmarks.sciclaimeval.records import VERDICTS
-from lm_eval_claimtasks.claims import Figure, Setting
+from lm_eval_claimtasks.benchmarks.sciclaimeval.release_rows import VERDICTS
+from lm_eval_claimtasks.core.benchmarks import Figure
+from lm_eval_claimtasks.core.settings import Setting
 
 _METRICS = ("macro_f1", "pair_acc")
 _MODELS = {

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from lm_eval_claimtasks.benchmarks.sciclaimeval.records import ReleaseRow, Sample, parse_rows
-from lm_eval_claimtasks.benchmarks.sciclaimeval.results import (
+from lm_eval_claimtasks.benchmarks.sciclaimeval.organisers_results import (
     LABELS,
     RESULTS_CHECKSUMS,
     RESULTS_FILE,
@@ -14,14 +13,15 @@ from lm_eval_claimtasks.benchmarks.sciclaimeval.results import (
     are_official,
     read_results,
 )
-from lm_eval_claimtasks.errors import ClaimTasksError, refuse
+from lm_eval_claimtasks.benchmarks.sciclaimeval.release_rows import ReleaseRow, Sample, parse_rows
+from lm_eval_claimtasks.core.errors import ClaimTasksError, refuse
+from lm_eval_claimtasks.core.options import Options, flag
 from lm_eval_claimtasks.files.checksums import has_checksum
 from lm_eval_claimtasks.files.disk import read_json
 from lm_eval_claimtasks.files.downloads import HubChecksums, HubFile, Remote
 from lm_eval_claimtasks.files.once import until_changed
 from lm_eval_claimtasks.files.store import Store
 from lm_eval_claimtasks.files.web import UnavailableError
-from lm_eval_claimtasks.options import Options, flag
 
 
 @dataclass(frozen=True)

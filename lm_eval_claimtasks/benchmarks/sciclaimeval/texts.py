@@ -4,8 +4,8 @@ import json
 import re
 from pathlib import Path
 
-from lm_eval_claimtasks.benchmarks.sciclaimeval.records import Paper, parse
-from lm_eval_claimtasks.errors import ClaimTasksError
+from lm_eval_claimtasks.benchmarks.sciclaimeval.release_rows import Paper, parse
+from lm_eval_claimtasks.core.errors import ClaimTasksError
 from lm_eval_claimtasks.files.disk import parse_json, read_json, read_text, tidy
 from lm_eval_claimtasks.files.once import until_changed
 

@@ -3,12 +3,13 @@
 from collections.abc import Mapping
 from typing import Any
 
-from lm_eval_claimtasks.answers import Answers
-from lm_eval_claimtasks.benchmarks.claim_table import Fields, cell_text
-from lm_eval_claimtasks.benchmarks.table_reader import PinnedFile, PinnedReader
 from lm_eval_claimtasks.benchmarks.verdicts import verdicts
-from lm_eval_claimtasks.claims import Benchmark, Figure, Setting
+from lm_eval_claimtasks.core.answers import Answers
+from lm_eval_claimtasks.core.benchmarks import Benchmark, Figure
+from lm_eval_claimtasks.core.settings import Setting
 from lm_eval_claimtasks.files.downloads import GitHubFile
+from lm_eval_claimtasks.tasks.claim_table import Fields, cell_text
+from lm_eval_claimtasks.tasks.table_reader import PinnedFile, PinnedReader
 
 _PAPERS_WORDS = {"supports": ["true"], "refutes": ["false"], "not enough info": ["unknown"]}
 SETTINGS = {

@@ -1,6 +1,6 @@
 """SciTab prompts. All that a table's claims share comes first, and the claim last."""
 
-from lm_eval_claimtasks.claims import Doc
+from lm_eval_claimtasks.core.claims import Doc
 
 _VERDICTS = """\
 - supports: the table shows that the claim is true.

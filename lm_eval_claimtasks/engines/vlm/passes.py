@@ -9,9 +9,9 @@ import torch
 
 from lm_eval_claimtasks.engines.vlm.arena import SCRATCH, Arena, Extent
 from lm_eval_claimtasks.engines.vlm.attention import NewestTokens, NewSpans, Span
+from lm_eval_claimtasks.engines.vlm.cuda_graphs import Graphs
 from lm_eval_claimtasks.engines.vlm.decoder import Decoder, Layer
 from lm_eval_claimtasks.engines.vlm.drafts import Draft
-from lm_eval_claimtasks.engines.vlm.graphs import Graphs
 from lm_eval_claimtasks.engines.vlm.prompts import Integers
 from lm_eval_claimtasks.engines.vlm.vision import Vision
 

@@ -1,31 +1,29 @@
 """Any harness model, as our tasks need it: known, checked, and then asked."""
 
 import json
-import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
-from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 from unittest.mock import patch
 
 from more_itertools import map_reduce
 
-from lm_eval_claimtasks.asked import Model
-from lm_eval_claimtasks.claims import IMAGE
-from lm_eval_claimtasks.decoding import DEFAULT_SEED, LIMIT_NAMES, Decoding
-from lm_eval_claimtasks.errors import ClaimTasksError, refuse
-from lm_eval_claimtasks.fingerprints import fingerprint
-from lm_eval_claimtasks.harness.invocation import Invocation
-from lm_eval_claimtasks.harness.lengths import refuse_overlong
-from lm_eval_claimtasks.harness.markup import Escaper
-from lm_eval_claimtasks.harness.redaction import is_secret, redacted, shown_address
-from lm_eval_claimtasks.harness.requests import Request
-from lm_eval_claimtasks.options import is_meant_for_us
-from lm_eval_claimtasks.replies import Reply
+from lm_eval_claimtasks.core.asked import Model
+from lm_eval_claimtasks.core.claims import IMAGE
+from lm_eval_claimtasks.core.decoding import DEFAULT_SEED, LIMIT_NAMES, Decoding
+from lm_eval_claimtasks.core.errors import ClaimTasksError, refuse
+from lm_eval_claimtasks.core.options import is_meant_for_us
+from lm_eval_claimtasks.core.reply import Reply
+from lm_eval_claimtasks.harness.backends.lengths import refuse_overlong
+from lm_eval_claimtasks.harness.backends.weights import weights_in
+from lm_eval_claimtasks.harness.hooks.invocation import Invocation
+from lm_eval_claimtasks.harness.requests.markup import Escaper
+from lm_eval_claimtasks.harness.requests.request import Request
+from lm_eval_claimtasks.harness.results.redaction import is_secret, redacted, shown_address
 
 Done = Callable[[Request, Reply], None]
 
@@ -42,7 +40,6 @@ _NOT_THE_MODEL = {
     *("enable_thinking", "chat_template_args", "interleave", "mm_processor_kwargs"),
     *("min_pixels", "max_pixels", *SIZE_OPTIONS),
 }
-_MODEL_FILES = {".safetensors", ".bin", ".pt", ".pth", ".gguf", ".onnx", ".model", ".jinja"}
 
 
 class Backend:
@@ -231,20 +228,6 @@ def of_one_kind(requests: Iterable[Request]) -> list[list[Request]]:
     """A stock backend takes a whole call for text, or for images, by its first request."""
     kinds = map_reduce(requests, lambda request: (bool(request.pictures), repr(request.args[1])))
     return list(kinds.values())
-
-
-def weights_in(places: Iterable[object], *more: object) -> str:
-    """A digest that changes when a model file in any of these folders does."""
-    paths = [Path(place).expanduser() for place in places if place and isinstance(place, str)]
-    files = [
-        file
-        for path in paths
-        if os.path.exists(path)  # noqa: PTH110  It does not raise on a name that is too long.
-        for file in [*sorted(path.glob("*")), path]
-        if (file.suffix in _MODEL_FILES or file.name.endswith("config.json")) and file.is_file()
-    ]
-    versions = [(file.name, (stat := file.stat()).st_size, stat.st_mtime_ns) for file in files]
-    return f"weights {fingerprint([versions, *more])}"
 
 
 def _as_json(settings: Mapping[str, Any]) -> dict[str, Any]:

@@ -6,14 +6,14 @@ from typing import Any
 from lm_eval.api.model import CachingLM
 
 from lm_eval_claimtasks.harness.backends.base import Backend
-from lm_eval_claimtasks.harness.invocation import Invocation
+from lm_eval_claimtasks.harness.hooks.invocation import Invocation
 
 # By name, since importing the harness's classes would import torch or vLLM.
 _KINDS = {
     "CachedMultimodalLM": ("hf", "CachedBackend"),
     "HFLM": ("hf", "HFBackend"),
     "VLLM": ("vllm", "VLLMBackend"),
-    "TemplateAPI": ("api", "APIBackend"),
+    "TemplateAPI": ("api.backend", "APIBackend"),
 }
 
 

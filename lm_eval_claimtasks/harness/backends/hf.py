@@ -13,18 +13,13 @@ from unittest.mock import patch
 from lm_eval.models.utils import postprocess_generated_text
 from more_itertools import always_iterable, chunked
 
-from lm_eval_claimtasks.decoding import Decoding
-from lm_eval_claimtasks.errors import refuse
-from lm_eval_claimtasks.fingerprints import fingerprint
-from lm_eval_claimtasks.harness.backends.base import (
-    Backend,
-    Done,
-    of_one_kind,
-    think_end,
-    weights_in,
-)
-from lm_eval_claimtasks.harness.requests import Request
-from lm_eval_claimtasks.replies import LENGTH, STOP, Reply, Usage
+from lm_eval_claimtasks.core.decoding import Decoding
+from lm_eval_claimtasks.core.errors import refuse
+from lm_eval_claimtasks.core.fingerprints import fingerprint
+from lm_eval_claimtasks.core.reply import LENGTH, STOP, Reply, Usage
+from lm_eval_claimtasks.harness.backends.base import Backend, Done, of_one_kind, think_end
+from lm_eval_claimtasks.harness.backends.weights import weights_in
+from lm_eval_claimtasks.harness.requests.request import Request
 
 Row = tuple[int, list[int], int]
 """A prompt's length, the tokens written after it, and how many were allowed."""

@@ -9,12 +9,13 @@ from typing import Any
 
 from lm_eval.models.utils import resize_image
 
-from lm_eval_claimtasks.decoding import Decoding
-from lm_eval_claimtasks.errors import ClaimTasksError
+from lm_eval_claimtasks.core.decoding import Decoding
+from lm_eval_claimtasks.core.errors import ClaimTasksError
+from lm_eval_claimtasks.core.reply import Reply, Usage
 from lm_eval_claimtasks.files.images import Picture
-from lm_eval_claimtasks.harness.backends.base import SIZE_OPTIONS, Backend, Done, weights_in
-from lm_eval_claimtasks.harness.requests import Request
-from lm_eval_claimtasks.replies import Reply, Usage
+from lm_eval_claimtasks.harness.backends.base import SIZE_OPTIONS, Backend, Done
+from lm_eval_claimtasks.harness.backends.weights import weights_in
+from lm_eval_claimtasks.harness.requests.request import Request
 
 # vLLM batches by itself, and holds every decoded image of a call in memory.
 _MOST_REQUESTS, _MOST_PIXELS = 1024, 2**27

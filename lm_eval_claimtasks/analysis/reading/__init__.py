@@ -1,0 +1,1 @@
+"""From results, samples and predictions files to runs."""

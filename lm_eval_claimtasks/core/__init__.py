@@ -1,0 +1,1 @@
+"""The vocabulary that the rest of the pack shares."""

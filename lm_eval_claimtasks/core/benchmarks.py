@@ -1,0 +1,56 @@
+"""What a benchmark declares about itself."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from lm_eval_claimtasks.core.claims import Claim
+from lm_eval_claimtasks.core.options import Options
+from lm_eval_claimtasks.core.readers import OpenReader
+from lm_eval_claimtasks.core.settings import Setting
+
+
+@dataclass(frozen=True)
+class Figure:
+    """A score to read a run's against."""
+
+    name: str
+    metric: str
+    value: float
+
+
+@dataclass(frozen=True)
+class BlindSplit:
+    """The claims for a classifier that never sees the evidence."""
+
+    description: str
+    testing: Sequence[Claim]
+    training: Sequence[Claim] | None
+    """None where there is no other split, and folds of whole clusters take turns."""
+
+
+@dataclass(frozen=True)
+class Benchmark:
+    """All that scoring and analysis know of a benchmark."""
+
+    settings: Mapping[str, Setting]
+    splits: tuple[str, ...]
+    reader: OpenReader
+    main_tasks: tuple[str, ...] = ()
+    """One for each set of claims: the tasks that a file of predictions may be taken for."""
+    shot_splits: Mapping[str, str] = field(default_factory=dict)
+    """For each evaluated split, the one that its few-shot examples come from."""
+    published: Callable[[Setting, str], Sequence[Figure]] = lambda _setting, _split: ()
+    prediction_sheet: Callable[[Path], Sequence[tuple[str, str, str]]] | None = None
+    """Reads the authors' own CSV of predictions, as ids, labels as written, and explanations."""
+    pair_facet: str | None = None
+    """The facet that says how the halves of a pair differ."""
+    audited: Mapping[str, str] = field(default_factory=dict)
+    """By the name of its row in `claimtasks audit`, a task."""
+    blind_splits: Mapping[str, str] = field(default_factory=dict)
+    """For each evaluated split, the one that the blind classifier learns from."""
+    audit_claims: Callable[[Options], BlindSplit] | None = None
+    """For an audit on other claims than the task's own."""
+    configured: Callable[[Mapping[str, Any], Path], OpenReader] | None = None
+    """The reader for a YAML's `dataset_kwargs`, given the YAML's folder."""

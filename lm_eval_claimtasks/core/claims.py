@@ -1,0 +1,58 @@
+"""A claim, and a split of claims."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+Doc = Mapping[str, Any]
+"""A claim as prompt hooks get it."""
+
+IMAGE = "<image>"
+"""Marks an image's place in a prompt."""
+
+
+@dataclass(frozen=True, slots=True)
+class Claim:
+    id: str
+    label: str | None
+    cluster: str
+    """The chart or paper. Claims in one cluster are not independent."""
+    text: str = ""
+    caption: str = ""
+    pair: str | None = None
+    facets: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """What results can be sliced by."""
+    images: tuple[Path, ...] = ()
+    table: str = ""
+    context: str = ""
+    reference: tuple[tuple[str, str, str], ...] = ()
+    """The chart's gold triplets."""
+
+
+def pair_id(value: object) -> str | None:
+    """None for the ways that data says that a claim has no other half."""
+    text = "" if value is None else str(value).strip()
+    return None if text.lower() in ("no pair", "") else text
+
+
+@dataclass(frozen=True)
+class Split:
+    claims: Sequence[Claim]
+    size: int
+    """How many claims a whole run evaluates."""
+    release: str | None
+    """The official release that the claims were recognised as, if any."""
+    notes: tuple[str, ...] = ()
+    """What a reader of the score must know, such as that the data is generated."""
+    setting: str | None = None
+    """The name of the setting that fits the claims, where that depends on the data."""
+
+    def is_whole(self, evaluated: int) -> bool:
+        return self.release is not None and evaluated == self.size
+
+    def describe(self, evaluated: int) -> list[str]:
+        """What a score on this many of the claims must say of itself."""
+        if evaluated < self.size:
+            return [*self.notes, f"partial: {evaluated:,} of {self.size:,} claims"]
+        return [*self.notes] if self.release else [*self.notes, f"{evaluated:,} claims"]

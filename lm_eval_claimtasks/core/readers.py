@@ -1,0 +1,80 @@
+"""The interface through which a benchmark supplies its claims and their evidence."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from types import MappingProxyType
+
+from lm_eval_claimtasks.core.answers import Meaning
+from lm_eval_claimtasks.core.claims import Claim, Split
+from lm_eval_claimtasks.core.options import Options
+from lm_eval_claimtasks.core.settings import Setting
+
+CUSTOM_DATA = "custom data"
+UNVERIFIED_IMAGES = "unverified images"
+
+
+def altered_files(names: Collection[str]) -> str:
+    """The departure of evidence that fails its checksums."""
+    return f"{len(names):,} altered file{'s' * (len(names) > 1)}"
+
+
+@dataclass(frozen=True)
+class Evidence:
+    claims: Sequence[Claim]
+    """Those that have all their files."""
+    lacks: Sequence[str] = ()
+    """For the others: what is missing, where it goes and how to get it."""
+    notes: tuple[str, ...] = ()
+    instead: tuple[str, ...] = ()
+    """Tasks that need none of what is missing."""
+    departures: tuple[str, ...] = ()
+    """How the evidence differs from the official, or may. Each makes a run unofficial."""
+    verified: bool = False
+    """Whether it was checked against its publisher's checksums."""
+
+
+class Reader(ABC):
+    """One split of one benchmark in one setting."""
+
+    folder: Path
+    """What the names of its images are relative to."""
+    spellings: Mapping[str, Meaning] = MappingProxyType({})
+    """How its file writes the labels, where a file of predictions may do likewise."""
+
+    @abstractmethod
+    def split(self) -> Split:
+        """The claims and labels, without touching an image."""
+
+    @abstractmethod
+    def evidence(self, claims: Sequence[Claim]) -> Evidence:
+        """The claims with all that their prompts and their scoring need."""
+
+    def references(self, claims: Sequence[Claim]) -> Evidence:
+        """The claims with all that their scoring needs."""
+        return Evidence(claims)
+
+    def gold(self, submitted: bool) -> Split:
+        """The labels to score saved predictions on. The claims may have no text."""
+        return self.split()
+
+    def more_facets(self) -> Mapping[str, Mapping[str, Sequence[str]]]:
+        """Facets that no document holds, by claim id. One is empty if its file cannot be had."""
+        return {}
+
+    def published_runs(self, claims: Sequence[Claim]) -> Sequence["PublishedRun"]:
+        """Other people's runs on these official claims, with the same kind of evidence."""
+        return ()
+
+
+@dataclass(frozen=True)
+class PublishedRun:
+    name: str
+    """Short, and unique among a split's runs."""
+    baseline: bool
+    predictions: Mapping[str, str]
+    """By claim id. Some may be none of the labels."""
+
+
+OpenReader = Callable[[Options, Setting, str], Reader]

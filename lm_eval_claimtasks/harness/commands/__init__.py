@@ -1,0 +1,1 @@
+"""The parts of `claimtasks` commands that need the harness."""

@@ -1,0 +1,1 @@
+"""Where the pack joins a run of the harness."""

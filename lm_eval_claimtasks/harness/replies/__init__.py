@@ -1,0 +1,1 @@
+"""Getting, saving and resuming replies."""

@@ -1,0 +1,1 @@
+"""From a task's claims to the requests for a model."""

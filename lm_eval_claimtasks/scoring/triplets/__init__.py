@@ -1,0 +1,1 @@
+"""An explanation's triplets, and how close they are to the gold ones."""

@@ -1,0 +1,1 @@
+"""A task's spec and YAML, and the loading of its claims."""

@@ -1,0 +1,46 @@
+"""What to run in place of a task whose files need someone's permission."""
+
+from collections.abc import Sequence
+
+from lm_eval_claimtasks.core.errors import ClaimTasksError
+from lm_eval_claimtasks.core.options import Options
+from lm_eval_claimtasks.files.web import is_offline
+from lm_eval_claimtasks.tasks import catalog
+from lm_eval_claimtasks.tasks.loading import load
+from lm_eval_claimtasks.tasks.spec import TaskSpec
+
+GENERATED_TASK = "claimsynth_ct"
+"""It needs no download at all."""
+
+
+def nearest_open(specs: Sequence[TaskSpec]) -> list[TaskSpec]:
+    """Real tasks that anyone can download, and that a model fit for `specs` can run."""
+    every = catalog.expand("claimtasks_open")
+    found: dict[str, TaskSpec] = {}
+    for spec in specs:
+        if spec.benchmark.configured:  # Nothing is near to a user's own claims.
+            continue
+        twins = [
+            other
+            for each in every
+            if each.benchmark_name == spec.benchmark_name
+            for other in catalog.tasks().values()
+            if (other.benchmark_name, other.split) == (each.benchmark_name, each.split)
+            and other.setting_name == spec.setting_name
+        ]
+        others = [each for each in every if spec.setting.images or not each.setting.images]
+        found |= {each.name: each for each in twins or others}
+    order = [each.benchmark_name for each in every]
+    return sorted(found.values(), key=lambda t: (order.index(t.benchmark_name), t not in every))
+
+
+def can_be_had(spec: TaskSpec, options: Options) -> bool:
+    """Tries the download of its claims, but not that of all their images."""
+    try:
+        if is_offline():
+            load(spec, options)
+        else:
+            spec.reader(options).split()
+    except ClaimTasksError:
+        return False
+    return True

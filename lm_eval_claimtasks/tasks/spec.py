@@ -1,0 +1,164 @@
+"""A task's spec: its benchmark, setting, split and metrics."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from lm_eval_claimtasks.core.benchmarks import Benchmark, Figure
+from lm_eval_claimtasks.core.claims import Split
+from lm_eval_claimtasks.core.errors import ClaimTasksError, refuse
+from lm_eval_claimtasks.core.options import Options
+from lm_eval_claimtasks.core.readers import OpenReader, Reader
+from lm_eval_claimtasks.core.settings import FROM_DATA, Setting
+from lm_eval_claimtasks.scoring.metrics import Tally, metric_names
+from lm_eval_claimtasks.scoring.records import Record
+from lm_eval_claimtasks.scoring.triplets.overlap import TRIPLET_METRICS, TripletScorer
+from lm_eval_claimtasks.tasks.registry import benchmark_named, benchmark_names
+from lm_eval_claimtasks.tasks.yaml_files import Config
+
+
+@dataclass(frozen=True)
+class TaskSpec:
+    name: str
+    benchmark_name: str
+    setting_name: str
+    split: str
+    metrics: tuple[str, ...]
+    configured_reader: OpenReader | None = field(default=None, compare=False)
+
+    @classmethod
+    def from_config(cls, config: Config) -> "TaskSpec":
+        keys = ("task", "dataset_path", "dataset_name", "test_split", "metric_list")
+        refuse(
+            (key for key in keys if not config.get(key)),
+            f"Keys that the task {config.get('task')} lacks",
+            "Compare it with a YAML of the pack.",
+        )
+        name, benchmark, setting, split, listed = (config[key] for key in keys)
+        spec = cls(name, benchmark, setting, split, _listed_metrics(name, listed))
+        spec._require("dataset_path", benchmark, benchmark_names())
+        spec._require("dataset_name", setting, spec.benchmark.settings)
+        spec._require("test_split", split, spec.benchmark.splits)
+        known = metric_names(spec.setting.own_metrics)
+        usable = [m for m in known if spec.setting.explained or m not in TRIPLET_METRICS]
+        for metric in spec.metrics:
+            if metric not in usable:
+                raise ClaimTasksError(
+                    f"{name}: Unknown metric {metric} for the setting {setting}. "
+                    f"The metrics: {', '.join(usable)}."
+                )
+        if not (given := config.get("dataset_kwargs")):
+            return spec
+        if not spec.benchmark.configured:
+            raise ClaimTasksError(f"{name}: dataset_kwargs cannot take effect on {benchmark}.")
+        file = (config.get("metadata") or {}).get("config_source", "inline")
+        try:
+            reader = spec.benchmark.configured(given, Path(file).absolute().parent)
+        except ClaimTasksError as error:
+            raise ClaimTasksError(f"{name}: {error}") from None
+        return replace(spec, configured_reader=reader)
+
+    def _require(self, key: str, value: object, allowed: Collection[str]) -> None:
+        if value not in list(allowed):
+            raise ClaimTasksError(f"{self.name}: {key} {value} is none of {', '.join(allowed)}.")
+
+    def recorded(self) -> dict[str, Any]:
+        """For a run's results: all that it takes to read them without the YAML or the data."""
+        return {
+            "benchmark": self.benchmark_name,
+            "setting": self.setting_name,
+            "split": self.split,
+            "metrics": list(self.metrics),
+        }
+
+    @classmethod
+    def from_recorded(cls, name: str, recorded: Mapping[str, Any]) -> "TaskSpec":
+        benchmark, setting, split = (recorded[key] for key in ("benchmark", "setting", "split"))
+        spec = cls(name, benchmark, setting, split, tuple(recorded["metrics"]))
+        spec._require("the benchmark", benchmark, benchmark_names())
+        spec._require("the setting", setting, spec.benchmark.settings)
+        # Format 1 let a task list another benchmark's metrics.
+        known = metric_names(spec.setting.own_metrics)
+        return replace(spec, metrics=tuple(m for m in spec.metrics if m in known))
+
+    def tally(self, records: Sequence[Record]) -> Tally:
+        setting = self.setting
+        return Tally(records, setting.labels, setting.own_metrics)
+
+    def higher_is_better(self, metric: str) -> bool | None:
+        own = self.setting.own_metrics
+        name, _ = metric_names(own)[metric]
+        return None if name in own.rates else name != "cut_off_rate"
+
+    def more_facets(self, options: Options) -> Mapping[str, Mapping[str, Sequence[str]]]:
+        return self.reader(options).more_facets()
+
+    def figures(self, release: str | None) -> Sequence[Figure]:
+        """The published scores, for a run whose claims were recognised as `release`."""
+        return self.benchmark.published(self.setting, self.split) if release else ()
+
+    @property
+    def benchmark(self) -> Benchmark:
+        return benchmark_named(self.benchmark_name)
+
+    @property
+    def setting(self) -> Setting:
+        setting = self.benchmark.settings[self.setting_name]
+        unscored = setting.explained and not self._triplet_metrics
+        return replace(setting, explained=False) if unscored else setting
+
+    @property
+    def primary_metric(self) -> str:
+        return next(
+            m for m in (self.setting.primary_metric, "acc", *self.metrics) if m in self.metrics
+        )
+
+    @property
+    def _triplet_metrics(self) -> list[str]:
+        return [metric for metric in self.metrics if metric in TRIPLET_METRICS]
+
+    def with_options(self, options: Options) -> "TaskSpec":
+        refuse(
+            (metric for metric in options.skip_metrics if metric not in TRIPLET_METRICS),
+            "Names in claimtasks_skip_metrics that are not triplet metrics",
+            f"Choose from {', '.join(TRIPLET_METRICS)}.",
+        )
+        return replace(
+            self, metrics=tuple(m for m in self.metrics if m not in options.skip_metrics)
+        )
+
+    def fitted(self, options: Options) -> "TaskSpec":
+        """With the options applied, and with the labels and metrics that its data has."""
+        spec = self.with_options(options)
+        depends = FROM_DATA in self.benchmark.settings
+        return spec.fitted_to(spec.reader(options).split()) if depends else spec
+
+    def fitted_to(self, split: Split) -> "TaskSpec":
+        if split.setting is None:
+            return self
+        paired = any(claim.pair for claim in split.claims)
+        metrics = tuple(m for m in self.metrics if paired or m != "pair_acc") or self.metrics
+        return replace(self, setting_name=split.setting, metrics=metrics)
+
+    def reader(self, options: Options, split: str | None = None) -> Reader:
+        opened = self.configured_reader or self.benchmark.reader
+        return opened(options, self.setting, split or self.split)
+
+    def triplet_scorer(self, options: Options) -> TripletScorer | None:
+        """Ready for use, so that what it lacks is found before inference."""
+        if not self._triplet_metrics:
+            return None
+        scorer = TripletScorer(self._triplet_metrics, options.bertscore_model)
+        scorer.prepare()
+        return scorer
+
+
+def _listed_metrics(task: str, listed: object) -> tuple[str, ...]:
+    entries: list[Any] = listed if isinstance(listed, list) else [listed]
+    refuse(
+        (str(e) for e in entries if not isinstance(e, Mapping) or list(e) != ["metric"]),
+        f"Entries in the metric_list of {task} that cannot take effect",
+        "Write each as `- metric: NAME`, with no other key: the pack computes its metrics itself.",
+    )
+    return tuple(dict.fromkeys(str(entry["metric"]) for entry in entries))

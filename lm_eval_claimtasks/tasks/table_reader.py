@@ -1,0 +1,109 @@
+"""The reader of every benchmark that is a plain table of claims."""
+
+from abc import abstractmethod
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from lm_eval_claimtasks.core.answers import Answers, Meaning
+from lm_eval_claimtasks.core.claims import Claim, Split
+from lm_eval_claimtasks.core.errors import first_few
+from lm_eval_claimtasks.core.fingerprints import fingerprint
+from lm_eval_claimtasks.core.options import Options
+from lm_eval_claimtasks.core.readers import CUSTOM_DATA, UNVERIFIED_IMAGES, Evidence, Reader
+from lm_eval_claimtasks.core.settings import Setting
+from lm_eval_claimtasks.files.downloads import Remote
+from lm_eval_claimtasks.files.store import Store
+from lm_eval_claimtasks.files.tabular import Rows, file_rows
+from lm_eval_claimtasks.tasks.claim_table import USUAL_LABELS, Fields, to_claims
+
+
+class TableReader(Reader):
+    """Its claims come whole, but for their images, which are still names."""
+
+    spellings: Mapping[str, Meaning] = USUAL_LABELS
+
+    @abstractmethod
+    def find_images(self, names: Collection[Path]) -> tuple[Mapping[Path, Path], str]:
+        """The file of each name that has one, and how to get the others."""
+
+    def evidence(self, claims: Sequence[Claim]) -> Evidence:
+        names = dict.fromkeys(name for claim in claims for name in claim.images)
+        files, cure = self.find_images(names)
+        complete = [
+            replace(claim, images=tuple(files[name] for name in claim.images))
+            if claim.images
+            else claim
+            for claim in claims
+            if all(name in files for name in claim.images)
+        ]
+        if not (absent := [name.as_posix() for name in names if name not in files]):
+            return Evidence(complete)
+        count = f"{len(claims) - len(complete):,} of {len(claims):,} claims lack an image"
+        return Evidence(complete, [f"{count} ({first_few(absent)}). {cure}"])
+
+
+@dataclass(frozen=True)
+class PinnedFile:
+    name: str
+    """Its place in the data folder."""
+    remote: Remote
+    digest: str
+    """`content_digest` of its claims, so that a file saved again is still official."""
+
+
+def content_digest(claims: Sequence[Claim]) -> str:
+    content = [
+        (c.text, c.label, c.caption, c.table, c.context, c.cluster, [p.name for p in c.images])
+        for c in claims
+    ]
+    return fingerprint(sorted(content))
+
+
+class PinnedReader(TableReader):
+    """A published benchmark: a file for each split, and a way from its rows to our fields."""
+
+    FILES: Mapping[str, PinnedFile]
+    COLUMNS: tuple[str, ...]
+    """Those that a row must have."""
+
+    def __init__(self, options: Options, setting: Setting, split: str) -> None:
+        self.folder = options.data_folder
+        self.store = Store(self.folder, generable=False)
+        self.setting, self.split_name = setting, split
+
+    @abstractmethod
+    def fields(self, cells: Mapping[str, Any]) -> Fields:
+        """A cell that is not passed on reaches neither a prompt nor a log."""
+
+    def all_answers(self) -> Answers:
+        """The file's labels. A setting with fewer leaves the other rows out."""
+        return self.setting.answers
+
+    def find_images(self, names: Collection[Path]) -> tuple[Mapping[Path, Path], str]:
+        return {}, ""
+
+    @cached_property
+    def rows(self) -> Rows:
+        file = self.FILES[self.split_name]
+        return file_rows(self.store.fetch(file.name, file.remote), self.COLUMNS)
+
+    @cached_property
+    def _split(self) -> Split:
+        file = self.FILES[self.split_name]
+        every = to_claims(self.rows, self.fields, self.all_answers())
+        claims = [claim for claim in every if claim.label in self.setting.labels]
+        if content_digest(every) != file.digest:
+            return Split(claims, len(claims), None, (CUSTOM_DATA,))
+        return Split(claims, len(claims), f"{self.split_name}@{file.remote.revision[:7]}")
+
+    def split(self) -> Split:
+        return self._split
+
+    def evidence(self, claims: Sequence[Claim]) -> Evidence:
+        found = super().evidence(claims)
+        if any(claim.images for claim in claims):
+            return replace(found, notes=(UNVERIFIED_IMAGES,))
+        return replace(found, verified=self._split.release is not None)
