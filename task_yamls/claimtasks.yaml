@@ -9,4 +9,4 @@ aggregate_metric_list:
   - metric: macro_f1
     weight_by_size: false
 metadata:
-  version: 2.0
+  version: 3.0

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from lm_eval_claimtasks.analysis.reading.results_files import signature_parts
 from lm_eval_claimtasks.analysis.reading.runs import Run, name_apart, remarks_on, short_names
 from lm_eval_claimtasks.analysis.reading.sources import (
     Selection,
@@ -13,6 +12,7 @@ from lm_eval_claimtasks.analysis.reading.sources import (
     require_filter,
 )
 from lm_eval_claimtasks.analysis.rendering.wording import difference
+from lm_eval_claimtasks.core.asked import signature_parts
 from lm_eval_claimtasks.core.errors import ClaimTasksError, first_few
 from lm_eval_claimtasks.scoring.statistics.bootstrap import (
     SIGNIFICANCE,

@@ -1,10 +1,9 @@
 """`claimtasks score`: a task's metrics for saved predictions or replies."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from lm_eval_claimtasks.analysis.reading.predictions import Matched
-from lm_eval_claimtasks.analysis.reading.samples import changed_scores, label_scores
 from lm_eval_claimtasks.core.errors import ClaimTasksError
 from lm_eval_claimtasks.core.options import Options
 from lm_eval_claimtasks.scoring.records import with_overlap
@@ -47,7 +46,5 @@ def score_file(spec: TaskSpec, path: Path, options: Options, filter_name: str | 
     if filter_name and not (logged and logged.filter == filter_name):
         raise ClaimTasksError(f"{path} has no filter {filter_name}.")
     if logged:
-        then = [replace(r, prediction=logged.logged_predictions.get(r.claim.id)) for r in records]
-        changed = changed_scores(label_scores(spec, spec.tally(then)), label_scores(spec, tally))
-        notes, remarks = [*notes, *logged.choices], [*changed, *logged.remarks, *remarks]
+        notes, remarks = [*notes, *logged.choices], [*logged.remarks, *remarks]
     return Scored(estimate(tally, spec.metrics), matched, notes, remarks)

@@ -10,7 +10,7 @@ from lm_eval_claimtasks.core.claims import Split
 from lm_eval_claimtasks.core.decoding import Decoding
 from lm_eval_claimtasks.core.fingerprints import fingerprint
 
-OUTPUT_FORMAT = 2
+OUTPUT_FORMAT = 3
 """Raised whenever what a run writes about its documents or its task changes shape."""
 
 
@@ -148,6 +148,10 @@ class Asked:
     def _image_limits(self) -> dict[str, Any]:
         ours = {"max_image_side": self.data.shrunk_to} if self.data.shrunk_to else {}
         return {**ours, **self.model.image_limits} if self.data.images else {}
+
+
+def signature_parts(signature: str) -> dict[str, str]:
+    return dict(part.split(":", 1) for part in signature.split("|") if ":" in part)
 
 
 def _said(name: str, value: object, between: str = " ") -> str:

@@ -11,7 +11,7 @@ from lm_eval_claimtasks.core.fingerprints import fingerprint
 
 LIMIT_NAMES = ("max_gen_toks", "max_new_tokens", "max_tokens", "max_completion_tokens")
 DEFAULT_SEED = 1234
-_READ = (*LIMIT_NAMES, "temperature", "do_sample", "until", "seed")
+_READ = (*LIMIT_NAMES, "temperature", "do_sample", "until", "seed", "logprobs", "top_logprobs")
 _INSTEAD = {
     "n": "for several draws, set `repeats` in the task's YAML",
     "num_return_sequences": "for several draws, set `repeats` in the task's YAML",
@@ -37,6 +37,8 @@ class Decoding:
     """The settings as they were given."""
     chosen: Collection[str] = ()
     """Those from the command rather than the YAML."""
+    logprobs: bool = False
+    """Whether each reply must come with `Reply.tokens`. Each backend asks in its own way."""
 
     @classmethod
     def read(
@@ -66,6 +68,7 @@ class Decoding:
             other,
             given,
             frozenset(chosen),
+            bool(given.get("logprobs") or given.get("top_logprobs")),
         )
 
     @property
@@ -95,7 +98,8 @@ class Decoding:
         seed = "unset" if self.leaves_out("seed") else self.seed
         drawn = {"temperature": temperature, "seed": seed} if self.is_sampled else {}
         until = {"until": list(self.until)} if self.until else {}
-        return {"max_gen_toks": self.limit or "unset", **drawn, **until, **self.other}
+        logprobs = {"logprobs": True} if self.logprobs else {}
+        return {"max_gen_toks": self.limit or "unset", **drawn, **until, **logprobs, **self.other}
 
 
 def _limit(given: Mapping[str, Any]) -> int | None:
@@ -112,6 +116,6 @@ def _number(name: str, value: object, kind: type, least: int) -> Any:
         return None
     is_number = isinstance(value, int | float) and not isinstance(value, bool)
     if not (is_number and least <= value < 2**63 and kind(value) == value):  # type: ignore[operator]
-        whole = "whole " * (kind is int)
-        raise ClaimTasksError(f"{name} cannot be {value!r}. Give a {whole}number from {least} up.")
+        wanted = "whole number" if kind is int else "number"
+        raise ClaimTasksError(f"{name} cannot be {value!r}. Give a {wanted} from {least} up.")
     return kind(value)

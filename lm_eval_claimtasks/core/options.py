@@ -45,6 +45,8 @@ class Options(BaseModel):
     include_unlabelled: bool = False
     bertscore_model: str = "roberta-large"
     skip_metrics: Annotated[tuple[str, ...], BeforeValidator(_names)] = ()
+    follow_up: bool = True
+    evidence: Literal["none", "swapped", "reversed"] | None = None
     seed: _Number | None = None
     charts: _Number | None = Field(default=None, ge=1)
 

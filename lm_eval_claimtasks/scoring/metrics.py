@@ -12,13 +12,13 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from lm_eval_claimtasks.core.settings import OwnMetrics
-from lm_eval_claimtasks.scoring.records import Record
+from lm_eval_claimtasks.scoring.records import FOLLOW_UP, Record
 from lm_eval_claimtasks.scoring.triplets.overlap import TRIPLET_METRICS
 
 Floats = NDArray[np.float64]
 Mask = NDArray[np.bool_]
 
-_LABEL_METRICS = ("acc", "parse_rate", "macro_f1", "pair_acc", "cut_off_rate")
+_LABEL_METRICS = ("acc", "parse_rate", "macro_f1", "pair_acc", "cut_off_rate", "follow_up_rate")
 
 
 @dataclass(frozen=True)
@@ -47,6 +47,14 @@ def metric_names(own: OwnMetrics) -> dict[str, tuple[str, str | None]]:
     plain = (*_LABEL_METRICS, *own.f1, *own.rates)
     sliced = {f"{name}_{part}": (name, part) for name in plain for part in own.slices}
     return {**{name: (name, None) for name in (*plain, *TRIPLET_METRICS)}, **sliced}
+
+
+def higher_is_better(metric: str, own: OwnMetrics) -> bool | None:
+    """None where neither end is better."""
+    name, _ = metric_names(own)[metric]
+    if name in own.rates:
+        return None
+    return name not in ("cut_off_rate", "follow_up_rate")
 
 
 def overlap_keys(metric: str) -> tuple[str, ...]:
@@ -83,6 +91,9 @@ class Tally:
                 told = [[each for each in r.replies if each.finish_reason] for r in self.records]
                 cut_off = [sum(each.cut_off for each in replies) for replies in told]
                 return self._ratio(rows * cut_off, rows * [*map(len, told)])
+            case "follow_up_rate":
+                followed = [record.label_source == FOLLOW_UP for record in self.records]
+                return self._ratio(rows & followed, rows)
             case _ if name in self._own.rates:
                 chosen = self._predicted == self._labels.index(self._own.rates[name])
                 return self._ratio(rows & chosen, answered)

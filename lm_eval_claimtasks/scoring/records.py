@@ -11,6 +11,8 @@ from lm_eval_claimtasks.scoring.labels import parse_label
 from lm_eval_claimtasks.scoring.triplets.overlap import TripletScorer
 from lm_eval_claimtasks.scoring.triplets.parsing import reply_triplets
 
+FOLLOW_UP = "follow_up"
+
 
 @dataclass(frozen=True, slots=True)
 class Record:
@@ -25,6 +27,12 @@ class Record:
     """Every draw, as it came back."""
     votes: Sequence[str | None] = ()
     """The label of each draw, or of each text that a user's filter left."""
+    label_source: str | None = None
+    """The name of the rule that read the prediction, or `FOLLOW_UP`. Older runs have none."""
+    follow_up: Reply | None = None
+    """The second turn of the draw that `reply` is from."""
+    probabilities: Mapping[str, float] | None = None
+    """By label, summing to 1: from logprobs, from the votes, or from a predictions file."""
 
     @classmethod
     def from_replies(

@@ -11,7 +11,7 @@ from lm_eval_claimtasks.core.errors import ClaimTasksError, refuse
 from lm_eval_claimtasks.core.options import Options
 from lm_eval_claimtasks.core.readers import OpenReader, Reader
 from lm_eval_claimtasks.core.settings import FROM_DATA, Setting
-from lm_eval_claimtasks.scoring.metrics import Tally, metric_names
+from lm_eval_claimtasks.scoring.metrics import Tally, higher_is_better, metric_names
 from lm_eval_claimtasks.scoring.records import Record
 from lm_eval_claimtasks.scoring.triplets.overlap import TRIPLET_METRICS, TripletScorer
 from lm_eval_claimtasks.tasks.registry import benchmark_named, benchmark_names
@@ -78,18 +78,14 @@ class TaskSpec:
         spec = cls(name, benchmark, setting, split, tuple(recorded["metrics"]))
         spec._require("the benchmark", benchmark, benchmark_names())
         spec._require("the setting", setting, spec.benchmark.settings)
-        # Format 1 let a task list another benchmark's metrics.
-        known = metric_names(spec.setting.own_metrics)
-        return replace(spec, metrics=tuple(m for m in spec.metrics if m in known))
+        return spec
 
     def tally(self, records: Sequence[Record]) -> Tally:
         setting = self.setting
         return Tally(records, setting.labels, setting.own_metrics)
 
     def higher_is_better(self, metric: str) -> bool | None:
-        own = self.setting.own_metrics
-        name, _ = metric_names(own)[metric]
-        return None if name in own.rates else name != "cut_off_rate"
+        return higher_is_better(metric, self.setting.own_metrics)
 
     def more_facets(self, options: Options) -> Mapping[str, Mapping[str, Sequence[str]]]:
         return self.reader(options).more_facets()

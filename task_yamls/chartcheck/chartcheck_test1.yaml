@@ -17,5 +17,6 @@ metric_list:
   - metric: macro_f1
   - metric: parse_rate
   - metric: cut_off_rate
+  - metric: follow_up_rate
 metadata:
-  version: 1.0
+  version: 2.0

@@ -7,4 +7,5 @@ metric_list:
   - metric: acc
   - metric: parse_rate
   - metric: cut_off_rate
+  - metric: follow_up_rate
   - metric: first_image_rate

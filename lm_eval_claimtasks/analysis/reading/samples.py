@@ -1,24 +1,23 @@
-"""The lines of a samples file. Each reply is parsed again, so that one parser reads all runs."""
+"""The lines of a samples file. A run keeps the labels that it recorded."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from lm_eval_claimtasks.analysis.reading.runs import Sample
-from lm_eval_claimtasks.analysis.rendering.wording import number
 from lm_eval_claimtasks.core.answers import Answers
-from lm_eval_claimtasks.core.errors import ClaimTasksError, first_few
+from lm_eval_claimtasks.core.errors import ClaimTasksError
 from lm_eval_claimtasks.core.reply import Reply
 from lm_eval_claimtasks.files.disk import parse_json, read_text
-from lm_eval_claimtasks.scoring.metrics import Tally, overlap_keys
+from lm_eval_claimtasks.harness.format_1.run_outputs import upgraded_sample
+from lm_eval_claimtasks.scoring.metrics import overlap_keys
 from lm_eval_claimtasks.scoring.records import Record
 from lm_eval_claimtasks.tasks.loading import claim_from_doc
 from lm_eval_claimtasks.tasks.spec import TaskSpec
 
 MAX_SAMPLES_BYTES = 4 * 2**30
 NO_FILTER = "none"
-_SAME_SCORE = 1e-9
 
 
 @dataclass(frozen=True)
@@ -26,8 +25,6 @@ class SamplesFile:
     """The lines of one filter."""
 
     samples: Sequence[Sample]
-    logged_predictions: Mapping[str, str | None]
-    """By claim id, as the run itself read them."""
     filter: str
     filters: Sequence[str]
 
@@ -37,13 +34,10 @@ class SamplesFile:
         answers = spec.setting.answers
         keys = [key for metric in spec.metrics for key in overlap_keys(metric)]
         by_filter: dict[str, list[Sample]] = {}
-        predictions: dict[str, dict[str, str | None]] = {}
         for place, logged in json_lines(read_text(path, MAX_SAMPLES_BYTES), path):
             try:
                 name, sample = str(logged.get("filter", NO_FILTER)), _sample(logged, answers, keys)
                 by_filter.setdefault(name, []).append(sample)
-                before = logged.get("prediction", sample.record.prediction)
-                predictions.setdefault(name, {})[sample.record.claim.id] = before and str(before)
             except (AttributeError, LookupError, TypeError, ValueError) as error:
                 raise ClaimTasksError(
                     f"{path}, {place}: not a sample of one of the pack's tasks ({error!r})."
@@ -52,7 +46,7 @@ class SamplesFile:
         used = wanted if wanted and filters[1:] else filters[0]
         if used not in filters:
             raise ClaimTasksError(f"{path} has no filter {used}, only {', '.join(filters)}.")
-        return cls(by_filter.get(used, []), predictions.get(used, {}), used, filters)
+        return cls(by_filter.get(used, []), used, filters)
 
     @property
     def choices(self) -> list[str]:
@@ -72,42 +66,32 @@ def json_lines(text: str, path: Path) -> Iterator[tuple[str, Any]]:
             yield f"line {count}", parse_json(line, f"{path}, line {count}")
 
 
-def label_scores(spec: TaskSpec, tally: Tally) -> dict[str, float]:
-    """The scores that depend on how labels are read, the primary one first."""
-    metrics = dict.fromkeys([spec.primary_metric, *spec.metrics])
-    return {m: tally.statistic(m).value for m in metrics if not overlap_keys(m)}
-
-
-def changed_scores(before: Mapping[str, object], now: Mapping[str, float]) -> list[str]:
-    """A remark, if today's parser gives other scores than the run's own."""
-    changes = [
-        f"{metric} was {number(old)} and is now {number(new)}"
-        for metric, new in now.items()
-        if isinstance(old := before.get(metric), int | float) and abs(old - new) > _SAME_SCORE
-    ]
-    listed = first_few(changes, 4, "; ")
-    return [f"Parsing its replies again changed its score: {listed}."] if changes else []
-
-
 def _sample(logged: Mapping[str, Any], answers: Answers, keys: Sequence[str]) -> Sample:
-    logged = logged if "finish_reason" in logged else _from_format_1(logged)
-    claim = claim_from_doc(logged["doc"], map(Path, logged.get("image_files", ())))
-    filtered = [str(text) for text in logged.get("filtered", ())]
-    draws = logged.get("draws") or [
-        {**logged, "text": _first(logged["resps" if filtered else "filtered_resps"][0])}
-    ]
-    record = Record.from_replies(claim, [*map(Reply.from_json, draws)], answers, filtered)
-    if overlap := {key: float(logged[key]) for key in keys if key in logged}:
-        record = replace(record, overlap=overlap)
+    logged = upgraded_sample(logged)
+    if (prediction := logged["prediction"]) not in (None, *answers.labels):
+        raise ValueError(f"its prediction {prediction!r} is none of {', '.join(answers.labels)}")
+    follow_up = logged.get("follow_up")
+    record = Record(
+        claim=claim_from_doc(logged["doc"], map(Path, logged.get("image_files", ()))),
+        prediction=prediction,
+        reply=_first(logged["filtered_resps"][0]),
+        overlap={key: float(logged[key]) for key in keys if key in logged},
+        replies=_replies(logged),
+        votes=logged.get("votes", [prediction]),
+        label_source=logged.get("label_source"),
+        follow_up=None if follow_up is None else Reply(str(follow_up)),
+        probabilities=logged.get("probabilities"),
+    )
     prompt = logged.get("arguments", {}).get("gen_args_0", {}).get("arg_0", "")
     return Sample(record, logged["doc"]["images"], _first(prompt))
 
 
-def _from_format_1(logged: Mapping[str, Any]) -> Mapping[str, Any]:
-    """It kept only the text of each draw, and scored the one text that its filter left."""
-    scored = str(logged["filtered_resps"][0])
-    draws = [{"text": str(text)} for text in logged.get("resps", [[scored]])[0]]
-    return {**logged, "draws": draws, "filtered": [scored]}
+def _replies(logged: Mapping[str, Any]) -> list[Reply]:
+    """A claim with several draws or a follow-up lists them. A single reply is the line itself."""
+    if draws := logged.get("draws"):
+        return [Reply.from_json(draw) for draw in draws]
+    text = _first(logged.get("resps", logged["filtered_resps"])[0])
+    return [Reply.from_json({**logged, "text": text})]
 
 
 def _first(logged: Any) -> str:

@@ -25,7 +25,8 @@ from lm_eval_claimtasks.harness.requests.markup import Escaper
 from lm_eval_claimtasks.harness.requests.request import Request
 from lm_eval_claimtasks.harness.results.redaction import is_secret, redacted, shown_address
 
-Done = Callable[[Request, Reply], None]
+Done = Callable[[Request, Reply], Request | None]
+"""Takes a finished reply. It may return a follow-up request, which must be answered in turn."""
 
 SIZE_OPTIONS = ("image_width", "image_height", "image_max_side")
 # Arguments that say where or how fast a model runs, or that are recorded elsewhere. Any other
@@ -92,6 +93,16 @@ class Backend:
             return ""
         address = self.given.get("base_url")
         return shown_address(address) if address else weights_in(self._arguments().values())
+
+    @property
+    def served_weights(self) -> str | None:
+        """What a server's model list says of the weights behind the model's name, if anything."""
+        return None
+
+    @property
+    def is_identifiable(self) -> bool:
+        """False for a self-hosted server that could change its weights without a sign."""
+        return True
 
     def image_limits(self) -> dict[str, Any]:
         return {name: value for name in SIZE_OPTIONS if (value := getattr(self.lm, name, None))}
@@ -187,13 +198,36 @@ class Backend:
         if self.tokenizer is not None and hasattr(self.lm, "tok_encode"):
             refuse_overlong(self.lm, requests)
 
+    def fits(self, request: Request) -> bool:
+        """Whether the prompt and its longest reply fit the model's context, where that is known."""
+        try:
+            self.check_lengths([request])
+        except ClaimTasksError:
+            return False
+        return True
+
     def ask(self, requests: Sequence[Request], done: Done) -> None:
         """Call `done` once for each request, as soon as its reply is there."""
         by_images = map_reduce(requests, lambda request: request.image_keys)
         # Requests on the same images are made adjacent, across tasks, for every cache downstream.
         ordered = [request for alike in by_images.values() for request in alike]
         end = think_end(self.lm)
-        self._ask(ordered, lambda request, reply: done(request, reply.apart_at(end)))
+        self._converse(ordered, lambda request, reply: done(request, reply.apart_at(end)))
+
+    def _converse(self, requests: list[Request], done: Done) -> None:
+        """All the requests, and then their follow-ups.
+
+        A backend overrides this if a follow-up costs less straight after its first reply.
+        """
+        follow_ups: list[Request] = []
+
+        def collect(request: Request, reply: Reply) -> None:
+            if follow_up := done(request, reply):
+                follow_ups.append(follow_up)
+
+        self._ask(requests, collect)
+        if follow_ups:
+            self._converse(follow_ups, done)
 
     def _ask(self, requests: list[Request], done: Done) -> None:
         for kind in of_one_kind(requests):

@@ -18,6 +18,8 @@ class Request(Instance):
     pictures: tuple[Picture, ...]
     draw: int = 0
     """Which of the task's `repeats` this is."""
+    follows: "Request | None" = None
+    """For a follow-up, the request whose reply left doubt. It has the same pictures."""
     replies: list[Reply] = field(default_factory=list)
 
     # By identity: the harness's own requests compare by value, and cannot be hashed.

@@ -83,7 +83,11 @@ def _finish_samples(
         replies, source, usage = record.replies, record.source, total_usage(record.replies)
         sample.update(finish_reason=source.finish_reason, reasoning=source.reasoning)
         sample["usage"] = usage and asdict(usage)
-        if len(replies) > 1:
+        sample["label_source"] = record.label_source
+        sample["follow_up"] = record.follow_up and record.follow_up.text
+        if len(record.votes) > 1:
+            sample["votes"] = list(record.votes)
+        if len(replies) > 1 or replies[0].follow_up:
             sample["draws"] = [reply.as_json() for reply in replies]
         if task.config.filter_list:
             sample["filtered"] = [*map(str, collapse(sample["filtered_resps"]))] or [""]
