@@ -10,6 +10,7 @@ from lm_eval_claimtasks.core.errors import Stopped
 from lm_eval_claimtasks.harness.backends.choice import backend_for
 from lm_eval_claimtasks.harness.hooks.invocation import Invocation
 from lm_eval_claimtasks.harness.replies.answering import Answering
+from lm_eval_claimtasks.harness.replies.saved_replies import SavedReplies
 from lm_eval_claimtasks.harness.requests.request import Request
 from lm_eval_claimtasks.harness.results.finishing import finish_results
 from lm_eval_claimtasks.harness.results.output_files import require_saved, require_writable
@@ -50,8 +51,9 @@ def supervise(
     backend = backend_for(lm, invocation)
     backend.tolerates_failures = all(task.options.count_failed_as_wrong for task in ours.values())
     require_writable(invocation.tracker, ours)
-    answering = Answering(lm, backend, ours)
-    at_the_end.enter_context(_unfinished(answering))
+    saved = SavedReplies(lm, backend, ours)
+    answering = Answering(saved, backend, ours)
+    at_the_end.enter_context(_unfinished(saved))
     with ExitStack() as running:
         running.enter_context(backend.templating())
         for task in ours.values():
@@ -65,16 +67,16 @@ def supervise(
 
 
 @contextmanager
-def _unfinished(answering: Answering) -> Iterator[None]:
+def _unfinished(saved: SavedReplies) -> Iterator[None]:
     try:
         with _stopping_on_sigterm():
             yield
     except BaseException as error:
-        answering.stopped()
+        saved.stopped()
         if type(error) is KeyboardInterrupt:
             raise Stopped(signal.SIGINT) from None
         raise
-    answering.finished()
+    saved.finished()
 
 
 @contextmanager
