@@ -5,9 +5,10 @@ import sys
 
 import typer
 
-from lm_eval_claimtasks.cli.analysis_commands import audit, cost, leaderboard, score, submit
+from lm_eval_claimtasks.cli.analysis_commands import audit, cost, score, submit
 from lm_eval_claimtasks.cli.compare_command import compare
 from lm_eval_claimtasks.cli.data_commands import check, generate, graphs, tables
+from lm_eval_claimtasks.cli.leaderboard_command import leaderboard
 from lm_eval_claimtasks.cli.report_command import report
 from lm_eval_claimtasks.core.errors import ClaimTasksError
 
