@@ -1,6 +1,5 @@
 """From a task and the user's options to checked claims, in the order that they are evaluated."""
 
-from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,11 +7,11 @@ from typing import Any
 
 from lm_eval_claimtasks.core.claims import Claim, Split
 from lm_eval_claimtasks.core.errors import ClaimTasksError
-from lm_eval_claimtasks.core.fingerprints import fingerprint
 from lm_eval_claimtasks.core.options import Options, flag
 from lm_eval_claimtasks.core.readers import Evidence, Reader
 from lm_eval_claimtasks.files.images import Picture, check_pictures
 from lm_eval_claimtasks.files.web import UnavailableError
+from lm_eval_claimtasks.tasks.sampling import in_sample_order
 from lm_eval_claimtasks.tasks.spec import TaskSpec
 
 
@@ -99,7 +98,7 @@ def load(spec: TaskSpec, options: Options) -> Loaded:
         )
     if evidence.lacks and not (options.skip_missing and evidence.claims):
         raise CannotRun(spec, evidence)
-    claims = in_fair_order(evidence.claims)
+    claims = in_sample_order(evidence.claims)
     return checked(spec.fitted_to(split), reader, split, claims, options, evidence)
 
 
@@ -123,25 +122,3 @@ def checked(
         tuple(each for each in evidence.departures if each not in split.notes),
         evidence.verified,
     )
-
-
-def in_fair_order(claims: Sequence[Claim]) -> list[Claim]:
-    """Shuffled by id, so that any first N are a repeatable sample that says nothing of labels.
-
-    Claims on one chart stay adjacent. So do the halves of a pair, and unpaired rows go in twos
-    so that an even N splits no pair.
-    """
-    pairs = Counter(claim.pair for claim in claims if claim.pair)
-    shuffled = sorted(claims, key=lambda claim: fingerprint(claim.id))
-    groups = defaultdict(list)
-    single = []
-    for claim in shuffled:
-        if not pairs:
-            groups[claim.cluster].append(claim)
-        elif pairs[claim.pair or ""] == 2:
-            groups[f"pair {claim.pair}"].append(claim)
-        else:
-            single.append(claim)
-    leftover = [single.pop()] if len(single) % 2 else []
-    groups.update({single[i].id: single[i : i + 2] for i in range(0, len(single), 2)})
-    return [claim for key in sorted(groups, key=fingerprint) for claim in groups[key]] + leftover
