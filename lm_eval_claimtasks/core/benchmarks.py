@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from lm_eval_claimtasks.core.answers import Answers
 from lm_eval_claimtasks.core.claims import Claim
 from lm_eval_claimtasks.core.options import Options
 from lm_eval_claimtasks.core.readers import OpenReader
@@ -13,7 +14,7 @@ from lm_eval_claimtasks.core.settings import Setting
 
 @dataclass(frozen=True)
 class Figure:
-    """A score to read a run's against."""
+    """A published score, shown for comparison with a run's."""
 
     name: str
     metric: str
@@ -27,7 +28,7 @@ class BlindSplit:
     description: str
     testing: Sequence[Claim]
     training: Sequence[Claim] | None
-    """None where there is no other split, and folds of whole clusters take turns."""
+    """None where there is no other split, so the test claims are cross-validated by cluster."""
 
 
 @dataclass(frozen=True)
@@ -47,10 +48,12 @@ class Benchmark:
     pair_facet: str | None = None
     """The facet that says how the halves of a pair differ."""
     audited: Mapping[str, str] = field(default_factory=dict)
-    """By the name of its row in `claimtasks audit`, a task."""
+    """The task for each of its rows in `claimtasks audit`."""
     blind_splits: Mapping[str, str] = field(default_factory=dict)
     """For each evaluated split, the one that the blind classifier learns from."""
     audit_claims: Callable[[Options], BlindSplit] | None = None
     """For an audit on other claims than the task's own."""
     configured: Callable[[Mapping[str, Any], Path], OpenReader] | None = None
     """The reader for a YAML's `dataset_kwargs`, given the YAML's folder."""
+    answers_for: Callable[[tuple[str, ...]], Answers] | None = None
+    """The answers for a set of labels, where the labels depend on the data."""

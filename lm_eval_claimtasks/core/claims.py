@@ -31,7 +31,7 @@ class Claim:
 
 
 def pair_id(value: object) -> str | None:
-    """None for the ways that data says that a claim has no other half."""
+    """The pair's id, or None if the cell is empty or says "no pair"."""
     text = "" if value is None else str(value).strip()
     return None if text.lower() in ("no pair", "") else text
 
@@ -47,12 +47,18 @@ class Split:
     """What a reader of the score must know, such as that the data is generated."""
     setting: str | None = None
     """The name of the setting that fits the claims, where that depends on the data."""
+    labels: tuple[str, ...] = ()
+    """The labels to offer, where they depend on the data."""
+    spellings: Mapping[str, str | None] = field(default_factory=dict)
+    """The label for each of the data's own ways to write one. None leaves a row out."""
+    remarks: tuple[str, ...] = ()
+    """Sentences on how a user's file was read, shown by `check` and at the start of a run."""
 
     def is_whole(self, evaluated: int) -> bool:
         return self.release is not None and evaluated == self.size
 
     def describe(self, evaluated: int) -> list[str]:
-        """What a score on this many of the claims must say of itself."""
+        """The notes to show beside a score on this many of the claims."""
         if evaluated < self.size:
             return [*self.notes, f"partial: {evaluated:,} of {self.size:,} claims"]
         return [*self.notes] if self.release else [*self.notes, f"{evaluated:,} claims"]

@@ -16,8 +16,8 @@ UNVERIFIED_IMAGES = "unverified images"
 
 
 def altered_files(names: Collection[str]) -> str:
-    """The departure of evidence that fails its checksums."""
-    return f"{len(names):,} altered file{'s' * (len(names) > 1)}"
+    """The note for evidence files that fail their checksums."""
+    return "1 altered file" if len(names) == 1 else f"{len(names):,} altered files"
 
 
 @dataclass(frozen=True)

@@ -3,10 +3,10 @@
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
-from lm_eval_claimtasks.core.answers import Answers
+from lm_eval_claimtasks.core.answers import Answers, Meaning
 
 FROM_DATA = "auto"
-"""The name of a setting that gives way to the one that the claims call for."""
+"""The name of a placeholder setting, which is replaced once the claims' labels are known."""
 
 
 @dataclass(frozen=True)
@@ -14,16 +14,16 @@ class OwnMetrics:
     """The metrics that a setting has beside those of every task."""
 
     slices: Mapping[str, tuple[str, Collection[str]]] = field(default_factory=dict)
-    """By a metric's ending, the facet and its values that the metric is limited to."""
+    """For each suffix of a metric's name, the facet and the values that it is limited to."""
     f1: Mapping[str, str] = field(default_factory=dict)
-    """By name, the label whose F1 it is."""
+    """For each metric's name, the label whose F1 it reports."""
     rates: Mapping[str, str] = field(default_factory=dict)
-    """By name, the label whose share of the answers it is. Neither end is better."""
+    """For each metric's name, the label whose share of the answers it reports."""
 
 
 @dataclass(frozen=True)
 class Submission:
-    """A shared task's file: JSON records of an id and a label, which stands as it is spelled."""
+    """A shared task's file: JSON records of an id and a label, which must be spelled exactly."""
 
     id_field: str
     label_field: str
@@ -46,3 +46,8 @@ class Setting:
     @property
     def labels(self) -> tuple[str, ...]:
         return self.answers.labels
+
+    @property
+    def supporting_label(self) -> str | None:
+        """The label that says that a claim is true, if there is one."""
+        return self.answers.meanings.get(Meaning.SUPPORT)

@@ -8,12 +8,14 @@ from typing import Any
 from lm_eval_claimtasks.core.benchmarks import Benchmark, Figure
 from lm_eval_claimtasks.core.claims import Split
 from lm_eval_claimtasks.core.errors import ClaimTasksError, refuse
-from lm_eval_claimtasks.core.options import Options
+from lm_eval_claimtasks.core.options import Options, is_meant_for_us
 from lm_eval_claimtasks.core.readers import OpenReader, Reader
 from lm_eval_claimtasks.core.settings import FROM_DATA, Setting
+from lm_eval_claimtasks.scoring.labels import parse_label
 from lm_eval_claimtasks.scoring.metrics import Tally, higher_is_better, metric_names
 from lm_eval_claimtasks.scoring.records import Record
 from lm_eval_claimtasks.scoring.triplets.overlap import TRIPLET_METRICS, TripletScorer
+from lm_eval_claimtasks.tasks.label_spellings import spelling, usual_spellings
 from lm_eval_claimtasks.tasks.registry import benchmark_named, benchmark_names
 from lm_eval_claimtasks.tasks.yaml_files import Config
 
@@ -25,7 +27,14 @@ class TaskSpec:
     setting_name: str
     split: str
     metrics: tuple[str, ...]
+    labels: tuple[str, ...] = ()
+    """The labels that the data has. Empty where the setting fixes them."""
+    spellings: Mapping[str, str | None] = field(default_factory=dict, compare=False)
+    """The label for each of the data's own ways to write one."""
     configured_reader: OpenReader | None = field(default=None, compare=False)
+    """The reader that the YAML's `dataset_kwargs` describe."""
+    yaml_options: Mapping[str, object] = field(default_factory=dict, compare=False)
+    """The `claimtasks_*` keys of the YAML's `metadata`."""
 
     @classmethod
     def from_config(cls, config: Config) -> "TaskSpec":
@@ -36,28 +45,39 @@ class TaskSpec:
             "Compare it with a YAML of the pack.",
         )
         name, benchmark, setting, split, listed = (config[key] for key in keys)
-        spec = cls(name, benchmark, setting, split, _listed_metrics(name, listed))
+        metadata = config.get("metadata") or {}
+        options = {key: value for key, value in metadata.items() if is_meant_for_us(key)}
+        metrics = _listed_metrics(name, listed)
+        spec = cls(name, benchmark, setting, split, metrics, yaml_options=options)
         spec._require("dataset_path", benchmark, benchmark_names())
         spec._require("dataset_name", setting, spec.benchmark.settings)
         spec._require("test_split", split, spec.benchmark.splits)
-        known = metric_names(spec.setting.own_metrics)
-        usable = [m for m in known if spec.setting.explained or m not in TRIPLET_METRICS]
-        for metric in spec.metrics:
+        spec._require_known_metrics()
+        if dataset_kwargs := config.get("dataset_kwargs"):
+            yaml_folder = Path(metadata.get("config_source", "inline")).absolute().parent
+            return spec._configured(dataset_kwargs, yaml_folder)
+        return spec
+
+    def _require_known_metrics(self) -> None:
+        known = metric_names(self.setting.own_metrics)
+        usable = [m for m in known if self.setting.explained or m not in TRIPLET_METRICS]
+        for metric in self.metrics:
             if metric not in usable:
                 raise ClaimTasksError(
-                    f"{name}: Unknown metric {metric} for the setting {setting}. "
+                    f"{self.name}: Unknown metric {metric} for the setting {self.setting_name}. "
                     f"The metrics: {', '.join(usable)}."
                 )
-        if not (given := config.get("dataset_kwargs")):
-            return spec
-        if not spec.benchmark.configured:
-            raise ClaimTasksError(f"{name}: dataset_kwargs cannot take effect on {benchmark}.")
-        file = (config.get("metadata") or {}).get("config_source", "inline")
+
+    def _configured(self, dataset_kwargs: Mapping[str, Any], yaml_folder: Path) -> "TaskSpec":
+        if not self.benchmark.configured:
+            raise ClaimTasksError(
+                f"{self.name}: dataset_kwargs cannot take effect on {self.benchmark_name}."
+            )
         try:
-            reader = spec.benchmark.configured(given, Path(file).absolute().parent)
+            reader = self.benchmark.configured(dataset_kwargs, yaml_folder)
         except ClaimTasksError as error:
-            raise ClaimTasksError(f"{name}: {error}") from None
-        return replace(spec, configured_reader=reader)
+            raise ClaimTasksError(f"{self.name}: {error}") from None
+        return replace(self, configured_reader=reader)
 
     def _require(self, key: str, value: object, allowed: Collection[str]) -> None:
         if value not in list(allowed):
@@ -65,20 +85,43 @@ class TaskSpec:
 
     def recorded(self) -> dict[str, Any]:
         """For a run's results: all that it takes to read them without the YAML or the data."""
-        return {
+        recorded: dict[str, Any] = {
             "benchmark": self.benchmark_name,
             "setting": self.setting_name,
             "split": self.split,
             "metrics": list(self.metrics),
         }
+        if self.labels:
+            recorded["labels"] = list(self.labels)
+            recorded["label_spellings"] = dict(self.spellings)
+            recorded["needs_yaml"] = self.configured_reader is not None
+        return recorded
 
     @classmethod
     def from_recorded(cls, name: str, recorded: Mapping[str, Any]) -> "TaskSpec":
         benchmark, setting, split = (recorded[key] for key in ("benchmark", "setting", "split"))
-        spec = cls(name, benchmark, setting, split, tuple(recorded["metrics"]))
+        spec = cls(
+            name,
+            benchmark,
+            setting,
+            split,
+            tuple(recorded["metrics"]),
+            labels=tuple(recorded.get("labels", ())),
+            spellings=recorded.get("label_spellings", {}),
+            configured_reader=_without_yaml if recorded.get("needs_yaml") else None,
+        )
         spec._require("the benchmark", benchmark, benchmark_names())
         spec._require("the setting", setting, spec.benchmark.settings)
         return spec
+
+    def read_label(self, written: str) -> str | None:
+        """The label that a cell in a file of predictions stands for, if it is one of the task's."""
+        answers = self.setting.answers
+        known = {**usual_spellings(answers), **self.spellings}
+        if spelling(written) not in known:
+            return parse_label(written, answers)
+        label = known[spelling(written)]
+        return label if label in answers.labels else None
 
     def tally(self, records: Sequence[Record]) -> Tally:
         setting = self.setting
@@ -101,8 +144,11 @@ class TaskSpec:
     @property
     def setting(self) -> Setting:
         setting = self.benchmark.settings[self.setting_name]
-        unscored = setting.explained and not self._triplet_metrics
-        return replace(setting, explained=False) if unscored else setting
+        if self.labels and self.benchmark.answers_for:
+            setting = replace(setting, answers=self.benchmark.answers_for(self.labels))
+        if setting.explained and not self._triplet_metrics:
+            setting = replace(setting, explained=False)
+        return setting
 
     @property
     def primary_metric(self) -> str:
@@ -113,6 +159,11 @@ class TaskSpec:
     @property
     def _triplet_metrics(self) -> list[str]:
         return [metric for metric in self.metrics if metric in TRIPLET_METRICS]
+
+    def options_under(self, given: Options) -> Options:
+        """The YAML's options, overridden by those that the user gave."""
+        chosen = given.model_dump(exclude_unset=True, exclude_none=True)
+        return Options.from_metadata(self.yaml_options).model_copy(update=chosen)
 
     def with_options(self, options: Options) -> "TaskSpec":
         refuse(
@@ -127,19 +178,26 @@ class TaskSpec:
     def fitted(self, options: Options) -> "TaskSpec":
         """With the options applied, and with the labels and metrics that its data has."""
         spec = self.with_options(options)
-        depends = FROM_DATA in self.benchmark.settings
-        return spec.fitted_to(spec.reader(options).split()) if depends else spec
+        if FROM_DATA not in self.benchmark.settings:
+            return spec
+        return spec.fitted_to(spec.reader(options).split())
 
     def fitted_to(self, split: Split) -> "TaskSpec":
         if split.setting is None:
             return self
         paired = any(claim.pair for claim in split.claims)
         metrics = tuple(m for m in self.metrics if paired or m != "pair_acc") or self.metrics
-        return replace(self, setting_name=split.setting, metrics=metrics)
+        return replace(
+            self,
+            setting_name=split.setting,
+            metrics=metrics,
+            labels=split.labels,
+            spellings=split.spellings,
+        )
 
     def reader(self, options: Options, split: str | None = None) -> Reader:
         opened = self.configured_reader or self.benchmark.reader
-        return opened(options, self.setting, split or self.split)
+        return opened(self.options_under(options), self.setting, split or self.split)
 
     def triplet_scorer(self, options: Options) -> TripletScorer | None:
         """Ready for use, so that what it lacks is found before inference."""
@@ -148,6 +206,11 @@ class TaskSpec:
         scorer = TripletScorer(self._triplet_metrics, options.bertscore_model)
         scorer.prepare()
         return scorer
+
+
+def _without_yaml(_options: Options, _setting: Setting, _split: str) -> Reader:
+    """The reader of a stored run whose columns and labels a YAML mapped."""
+    raise ClaimTasksError("Only the task's YAML says how to read its claims: give --include_path.")
 
 
 def _listed_metrics(task: str, listed: object) -> tuple[str, ...]:
