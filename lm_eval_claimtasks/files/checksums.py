@@ -16,7 +16,7 @@ def is_checksum(text: object) -> bool:
 
 
 def checksum(content: bytes, like: str = "") -> str:
-    """Of the same kind as `like`; SHA-256 by default."""
+    """A git blob id if `like` is one, and otherwise SHA-256."""
     if len(like) == _GIT_BLOB_DIGITS:
         return hashlib.sha1(b"blob %d\0" % len(content) + content).hexdigest()
     return hashlib.sha256(content).hexdigest()

@@ -15,7 +15,7 @@ MAX_FILE_BYTES = 512 * 2**20
 
 
 def version(path: Path) -> object:
-    """Differs once the file has changed, so that what was read from it can be kept until then."""
+    """A value that changes whenever the file does, for use in cache keys."""
     try:
         status = path.stat()
     except OSError:
@@ -48,7 +48,7 @@ def read_text(path: Path, limit: int = MAX_FILE_BYTES) -> str:
 
 
 def tidy(text: str) -> str:
-    """Without outer space, and composed: macOS and some editors store accents apart."""
+    """Stripped and in NFC form: macOS and some editors store accents as separate characters."""
     return unicodedata.normalize("NFC", text.strip())
 
 
@@ -65,7 +65,7 @@ def read_json(path: Path) -> Any:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Yield a hidden scratch name that becomes `path` only once it is whole."""
+    """Yield a temporary path, which is renamed to `path` if the block succeeds."""
     path.parent.mkdir(parents=True, exist_ok=True)
     scratch = path.with_name(f".{uuid.uuid4().hex}.tmp")
     try:

@@ -45,8 +45,8 @@ class Remote:
             )
         if not expected and (not content or content.startswith(_NOT_THE_FILE)):
             raise UnavailableError(
-                f"{self.path} of {self.repository} came empty, or as a page or a pointer. "
-                "Check any proxy or mirror"
+                f"{self.path} of {self.repository} arrived empty, or as a web page or a Git LFS "
+                "pointer. Check any proxy or mirror"
             )
         return content
 
@@ -73,7 +73,7 @@ class GitHubChecksums(GitHubFile):
 
 
 class HubFile(Remote):
-    """Of a data set on the Hugging Face hub."""
+    """A file of a data set on the Hugging Face hub."""
 
     @property
     def url(self) -> str:
@@ -90,9 +90,11 @@ class HubFile(Remote):
             raise
 
     def _advertised(self, response: "Response") -> str | None:
-        # After a redirect, the ETag is the storage server's own.
-        first = (response.history or [response])[0].headers
-        tag = first.get("X-Linked-Etag") or ("" if response.history else first.get("ETag", ""))
+        # After a redirect, the plain ETag is the storage server's, and no checksum of the hub's.
+        if response.history:
+            tag = response.history[0].headers.get("X-Linked-Etag", "")
+        else:
+            tag = response.headers.get("X-Linked-Etag") or response.headers.get("ETag", "")
         tag = tag.removeprefix("W/").strip('"')
         return tag if is_checksum(tag) else None
 
@@ -122,7 +124,7 @@ class HubChecksums(HubFile):
 
 @dataclass(frozen=True)
 class WebImage(Remote):
-    """At an address that has neither revisions nor checksums."""
+    """An image at an address that has neither revisions nor checksums."""
 
     address: str = ""
 

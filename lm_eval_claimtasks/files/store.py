@@ -1,7 +1,8 @@
-"""The data folder: files that are there are used, and public ones that are not are fetched."""
+"""The data folder. A public file that is missing from it is downloaded."""
 
 import contextlib
 from collections.abc import Mapping
+from http import HTTPStatus
 from multiprocessing.pool import ThreadPool
 from pathlib import Path
 
@@ -27,9 +28,9 @@ class Store:
         if root.exists() and not root.is_dir():
             raise ClaimTasksError(f"The data folder {root} is a file. Name the folder instead.")
         self.root = root
-        self.generated = self._recipe() if generable else {}
+        self.generated = self._generation_settings() if generable else {}
 
-    def _recipe(self) -> dict[str, object]:
+    def _generation_settings(self) -> dict[str, object]:
         """How the folder was generated; empty for real data."""
         marker = self.root / GENERATED_MARKER
         if not marker.exists():
@@ -45,7 +46,7 @@ class Store:
         """The local copy of a file, without downloading."""
         if (path := self.root / name).exists():
             return path
-        if not self.generated and (path := self._overflow(remote)).exists():
+        if not self.generated and (path := self._in_cache_folder(remote)).exists():
             return path
         return None
 
@@ -63,24 +64,30 @@ class Store:
                 f"{path} is missing, and {error}. {cure}", error.status
             ) from None
         if not is_writable(path):
-            path = self._overflow(remote)
+            path = self._in_cache_folder(remote)
         write_atomically(path, content)
         return path
 
     def fetch_all(self, remotes: Mapping[str, Remote], advice: str) -> tuple[dict[str, Path], str]:
-        """The files that could be had, and why the first of the others could not."""
+        """The files that are available, and the error message for one of those that are not."""
         found = {name: path for name in remotes if (path := self.find(name, remotes[name]))}
-        if not (wanted := [name for name in remotes if name not in found]):
+        wanted = [name for name in remotes if name not in found]
+        if not wanted:
             return found, ""
-        had = len(found)
+        local_count = len(found)
         failures: list[UnavailableError] = []
         if not self.generated:
             log.info("Downloading %d files for %s", len(wanted), self.root)
 
+        def is_hopeless() -> bool:
+            """An outage affects every file. So does a refusal, if no download has succeeded."""
+            if any(failure.status is None for failure in failures):
+                return True
+            refusals = sum(failure.status != HTTPStatus.NOT_FOUND for failure in failures)
+            return refusals >= _REFUSALS_TO_GIVE_UP and len(found) == local_count
+
         def fetch_one(name: str) -> None:
-            # A server's refusal may be about one file alone. An outage is about them all.
-            refusals = [each.status for each in failures if each.status != 404]
-            if None in refusals or (len(refusals) >= _REFUSALS_TO_GIVE_UP and len(found) == had):
+            if is_hopeless():
                 return
             try:
                 found[name] = self.fetch(name, remotes[name], advice)
@@ -98,12 +105,13 @@ class Store:
         return None
 
     def checksums(self, name: str, remote: Remote) -> Mapping[str, str]:
-        """A publisher's list, fetched once and kept with the data. Never waits for an outage."""
-        path = self.fetch(name, remote, "That list can be copied from another machine.", True)
+        """A publisher's list, fetched once and kept with the data. An outage is not waited out."""
+        advice = "That list can be copied from another machine."
+        path = self.fetch(name, remote, advice, optional=True)
         return read_checksums(path)
 
     @staticmethod
-    def _overflow(remote: Remote) -> Path:
+    def _in_cache_folder(remote: Remote) -> Path:
         """Where a download goes when the data folder is read-only."""
         kind = "checksums" if isinstance(remote, GitHubChecksums | HubChecksums) else "downloads"
         return cache_folder() / kind / remote.revision / remote.path

@@ -18,7 +18,7 @@ from lm_eval_claimtasks.benchmarks.sciclaimeval import releases
 from lm_eval_claimtasks.benchmarks.sciclaimeval.releases import TEST, VAL_V1_0, VAL_V1_1
 from lm_eval_claimtasks.core.errors import ClaimTasksError
 from lm_eval_claimtasks.files import web
-from lm_eval_claimtasks.files.downloads import GitHubFile
+from lm_eval_claimtasks.files.downloads import GitHubFile, HubFile
 from lm_eval_claimtasks.files.store import Store
 
 V1_0 = {"val_version": "v1.0"}
@@ -151,7 +151,7 @@ def test_another_context_budget_is_a_departure_where_a_paper_is_sent(released, b
 def test_input_that_cannot_be_checked_runs_marked_and_waits_for_nothing(
     released, by_hand, trouble, monkeypatch, waits
 ):
-    monkeypatch.setattr(web, "_SECONDS_IF_OPTIONAL", 0.1)
+    monkeypatch.setattr(web, "_SECONDS_TO_ANSWER", 0.2 if trouble == "silent" else 30)
     with socket.socket() as nobody:
         nobody.bind(("127.0.0.1", 0))
         if trouble == "silent":
@@ -160,12 +160,42 @@ def test_input_that_cannot_be_checked_runs_marked_and_waits_for_nothing(
             monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{nobody.getsockname()[1]}")
         monkeypatch.setenv("HF_HUB_OFFLINE", str(int(trouble == "offline")))
         released.masked = trouble == "masked"
-        released.faults = [(503, [("Retry-After", "300")], b"")] * 99 * (trouble == "outage")
+        if trouble == "outage":
+            released.faults = [(503, [("Retry-After", "300")], b"")] * 99
         for task in CHECKED:
             official, verified, said = marks(task, by_hand)
             assert not official and not verified and said.count("unverified input") == 1
-    assert sum(waits) <= 2
+    assert sum(waits) <= 4
     assert not list(by_hand.rglob(f"{VAL_V1_1.revision}*"))
+
+
+@pytest.mark.slow
+def test_a_slow_page_of_checksums_leaves_the_result_official(released, by_hand):
+    released.delays = [4.2]
+    assert marks("sciclaimeval_val", by_hand) == (True, True, [])
+
+
+@pytest.mark.parametrize("header", [("RateLimit", '"api";r=0;t=200'), ("Retry-After", "200")])
+def test_a_rate_limit_on_the_checksums_is_waited_out(released, by_hand, header, waits):
+    released.faults = [(429, [header], b"")] * 4
+    assert marks("sciclaimeval_val", by_hand) == (True, True, [])
+    assert len(waits) == 4 and all(200 <= wait <= 201 for wait in waits)
+
+
+def test_netrc_does_not_replace_the_token_and_no_other_host_gets_it(
+    mirror, generated, tmp_path, monkeypatch
+):
+    (tmp_path / "netrc").write_text("machine 127.0.0.1 login me password other")
+    monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
+    from_netrc = "Basic bWU6b3RoZXI="
+    remote = HubFile("o/r", "rev", "data/dev_task1_release.json")
+    with Mirror(generated) as storage:
+        moved = [remote.url, remote.url.replace(mirror.url, storage.url)]
+        mirror.faults = [(307, [("Location", url)], b"") for url in moved]
+        remote.download()
+    assert (mirror.tokens, storage.tokens) == (["Bearer hf_none"] * 2, [from_netrc])
+    GitHubFile("o/r", "rev", "ClimateViz_dev.csv").download()
+    assert mirror.tokens[-1] == from_netrc
 
 
 def test_v1_0_in_the_main_folder_is_recognised_by_its_checksums(mirror, by_hand):

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import time
 from urllib.parse import unquote
 
 from chat_server import Loopback
@@ -20,7 +21,7 @@ class Mirror(Loopback):
     def __init__(self, folder):
         self.folder, self.older, self.newer = folder, None, None
         self.requests, self.fetched, self.tokens, self.faults = [], [], [], []
-        self.masked = False
+        self.masked, self.delays = False, []
         self.alter = lambda name, body: body
         super().__init__()
 
@@ -38,6 +39,8 @@ class Mirror(Loopback):
     def handle(self, handler):
         self.requests.append(handler.path)
         self.tokens.append(handler.headers.get("Authorization"))
+        if self.delays:
+            time.sleep(self.delays.pop(0))
         if self.faults:
             return self.faults.pop(0)
         path, _, query = handler.path.partition("?")
@@ -65,7 +68,8 @@ class Mirror(Loopback):
         found = sorted(root.rglob("*"))
         entries = [self._entry(root, each) for each in found[start : start + PAGE]]
         link = f'<{self.url}{path}?cursor={start + PAGE}>; rel="next"'
-        return 200, [("Link", link)] * (start + PAGE < len(found)), json.dumps(entries).encode()
+        headers = [("Link", link)] if start + PAGE < len(found) else []
+        return 200, headers, json.dumps(entries).encode()
 
     def _entry(self, root, path):
         name = path.relative_to(root).as_posix()
