@@ -1,22 +1,23 @@
-"""From a task and the user's options to checked claims, in the order that they are evaluated."""
+"""From a task and the user's options to checked claims, in sample order."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from lm_eval_claimtasks.core.claims import Claim, Split
-from lm_eval_claimtasks.core.errors import ClaimTasksError
+from lm_eval_claimtasks.core.errors import ClaimTasksError, log
 from lm_eval_claimtasks.core.options import Options, flag
 from lm_eval_claimtasks.core.readers import Evidence, Reader
 from lm_eval_claimtasks.files.images import Picture, check_pictures
 from lm_eval_claimtasks.files.web import UnavailableError
+from lm_eval_claimtasks.tasks import evidence_controls as controls
 from lm_eval_claimtasks.tasks.sampling import in_sample_order
 from lm_eval_claimtasks.tasks.spec import TaskSpec
 
 
 class CannotRun(ClaimTasksError):
-    """A task lacks files, as opposed to having damaged ones."""
+    """Files that a task needs are missing. A damaged file is a plain ClaimTasksError."""
 
     def __init__(self, spec: TaskSpec, evidence: Evidence) -> None:
         self.spec, self.evidence = spec, evidence
@@ -33,6 +34,8 @@ class CannotRun(ClaimTasksError):
 
 @dataclass(frozen=True)
 class Loaded:
+    """A task's claims, with their evidence found and checked."""
+
     spec: TaskSpec
     """With the labels and metrics that this data has."""
     split: Split
@@ -42,11 +45,12 @@ class Loaded:
     folder: Path
     departures: tuple[str, ...]
     evidence_verified: bool
+    control: str | None = None
+    """The value of `claimtasks_evidence` that the claims were changed by."""
 
     def doc(self, claim: Claim) -> dict[str, Any]:
         """The claim as the harness holds, hashes and logs it. Prompt hooks get this."""
-        offered = {"labels": list(self.spec.setting.labels)} if self.split.setting else {}
-        return {
+        doc: dict[str, Any] = {
             "id": claim.id,
             "claim": claim.text,
             "caption": claim.caption,
@@ -58,8 +62,12 @@ class Loaded:
             "facets": claim.facets,
             "images": [self.pictures[path].key for path in claim.images],
             "reference": claim.reference,
-            **offered,
         }
+        if self.split.setting:
+            doc["labels"] = list(self.spec.setting.labels)
+        if self.control:
+            doc["evidence_control"] = self.control
+        return doc
 
     def image_names(self, claim: Claim) -> list[str]:
         """Relative to the folder, or absolute for a file that is elsewhere."""
@@ -86,12 +94,13 @@ def claim_from_doc(doc: Mapping[str, Any], images: Iterable[Path] = ()) -> Claim
 
 
 def load(spec: TaskSpec, options: Options) -> Loaded:
+    controls.require_applicable(spec, options.evidence)
     reader = spec.reader(options)
     try:
         split = reader.split()
     except UnavailableError as error:
         raise CannotRun(spec, Evidence((), [str(error)])) from None
-    evidence = reader.evidence(split.claims)
+    evidence = find_evidence(reader, split.claims, options)
     if not split.claims:
         raise ClaimTasksError(
             f"{spec.name}: the data in {reader.folder} has no rows for this task."
@@ -99,10 +108,23 @@ def load(spec: TaskSpec, options: Options) -> Loaded:
     if evidence.lacks and not (options.skip_missing and evidence.claims):
         raise CannotRun(spec, evidence)
     claims = in_sample_order(evidence.claims)
-    return checked(spec.fitted_to(split), reader, split, claims, options, evidence)
+    loaded = with_images_checked(spec.fitted_to(split), reader, split, claims, options, evidence)
+    for remark in split.remarks:
+        log.info("%s: %s", spec.name, remark)
+    return _under_control(loaded, options.evidence) if options.evidence else loaded
 
 
-def checked(
+def find_evidence(reader: Reader, claims: Sequence[Claim], options: Options) -> Evidence:
+    """Claims that are asked alone need no image or table files."""
+    if options.evidence != "none":
+        return reader.evidence(claims)
+    if options.skip_missing:  # The claims of the plain run, to be paired with it.
+        claims = reader.evidence(claims).claims or claims
+    found = reader.references(claims)
+    return replace(found, claims=[controls.without_evidence(claim) for claim in found.claims])
+
+
+def with_images_checked(
     spec: TaskSpec,
     reader: Reader,
     split: Split,
@@ -111,14 +133,25 @@ def checked(
     evidence: Evidence,
 ) -> Loaded:
     paths = (path for claim in claims for path in claim.images)
-    pictures = check_pictures(paths, options.max_image_side)
     return Loaded(
-        spec,
-        split,
-        claims,
-        pictures,
-        evidence.notes,
-        reader.folder,
-        tuple(each for each in evidence.departures if each not in split.notes),
-        evidence.verified,
+        spec=spec,
+        split=split,
+        claims=claims,
+        pictures=check_pictures(paths, options.max_image_side),
+        notes=evidence.notes,
+        folder=reader.folder,
+        departures=tuple(each for each in evidence.departures if each not in split.notes),
+        evidence_verified=evidence.verified,
     )
+
+
+def _under_control(loaded: Loaded, control: str) -> Loaded:
+    """This follows the ordering, so that any first N are the plain run's claims."""
+    claims = loaded.claims
+    if control == "swapped":
+        claims = controls.with_evidence_swapped(loaded.spec, claims, loaded.pictures)
+    elif control == "reversed":
+        labels = loaded.spec.setting.labels
+        claims = [controls.with_images_reversed(claim, labels) for claim in claims]
+    departures = (*loaded.departures, f"evidence: {control}")
+    return replace(loaded, claims=claims, departures=departures, control=control)

@@ -6,6 +6,9 @@ from collections.abc import Sequence
 from lm_eval_claimtasks.benchmarks.climateviz.rows import Chart
 from lm_eval_claimtasks.core.claims import IMAGE, Doc
 
+_CHART = f"{IMAGE}\nCheck a claim against the climate chart above."
+_TABLE = "Check a claim against the table of a climate chart."
+_UNSEEN = "A claim was made about a climate chart that you cannot see. Give its likeliest label."
 _LABELS = """\
 - support: the evidence shows that the claim is true.
 - refute: the evidence shows that the claim is false.
@@ -32,22 +35,21 @@ _FACTS_IN_A_SHOT = 3
 
 def chart(doc: Doc) -> str:
     """CT and CTT. They are the same up to the table, so one prefix serves both."""
-    return _prompt(f"{IMAGE}\nCheck a claim against the climate chart above.", _LABEL_ONLY, doc)
+    return _prompt(_CHART if doc["images"] else _UNSEEN, _LABEL_ONLY, doc)
 
 
 def chart_explained(doc: Doc) -> str:
-    return _prompt(f"{IMAGE}\nCheck a claim against the climate chart above.", _EXPLAINED, doc)
+    if doc["images"]:
+        return _prompt(_CHART, _EXPLAINED, doc)
+    return _prompt(f"{_UNSEEN} Guess what the chart shows.", _EXPLAINED, doc)
 
 
 def table(doc: Doc) -> str:
-    return _prompt("Check a claim against the table of a climate chart.", _LABEL_ONLY, doc)
+    return _prompt(_TABLE if doc["table"] else _UNSEEN, _LABEL_ONLY, doc)
 
 
 def claim_only(doc: Doc) -> str:
-    opening = (
-        "A claim was made about a climate chart that you cannot see. Give its likeliest label."
-    )
-    return _prompt(opening, _LABEL_ONLY, {"claim": doc["claim"]})
+    return _prompt(_UNSEEN, _LABEL_ONLY, {"claim": doc["claim"]})
 
 
 def explained_answer(doc: Doc) -> str:

@@ -7,6 +7,11 @@ _VERDICT = (
     "scientific paper. Reason step by step. Then end your reply with one word, Supported or "
     "Refuted, between <ans> and </ans>."
 )
+_UNSEEN = (
+    "The claim below is about a {evidence} from a scientific paper, which you cannot see. Decide "
+    "whether the {evidence} is likely to support it. Reason step by step. Then end your reply "
+    "with one word, Supported or Refuted, between <ans> and </ans>."
+)
 _CHOICE = (
     "The two images are versions of one {evidence} from a scientific paper. Only one of them "
     "supports the claim below. Reason step by step. Then end your reply with its name, "
@@ -15,10 +20,14 @@ _CHOICE = (
 
 
 def image(doc: Doc) -> str:
+    if not doc["images"]:
+        return _prompt("", _UNSEEN, doc)
     return _prompt(f"{IMAGE}\n", _VERDICT, doc)
 
 
 def table(doc: Doc) -> str:
+    if not doc["table"]:
+        return _prompt("", _UNSEEN, doc)
     return _prompt(f"Table:\n{doc['table']}\n\n", _VERDICT, doc)
 
 

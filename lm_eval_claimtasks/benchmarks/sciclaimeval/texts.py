@@ -29,7 +29,9 @@ def paper_text(path: Path, budget: int) -> str:
 
 @until_changed
 def table_source(path: Path) -> str:
-    return "\n".join(map(str.rstrip, tidy(read_text(path, MAX_TABLE_BYTES)).splitlines()))
+    if not (source := tidy(read_text(path, MAX_TABLE_BYTES))):
+        raise ClaimTasksError(f"{path}: the file is empty")
+    return "\n".join(line.rstrip() for line in source.splitlines())
 
 
 @until_changed

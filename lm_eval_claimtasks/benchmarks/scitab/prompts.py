@@ -2,6 +2,11 @@
 
 from lm_eval_claimtasks.core.claims import Doc
 
+_OPENING = "Check a claim against a table from a scientific paper."
+_UNSEEN = (
+    "A claim was made about a table from a scientific paper, which you cannot see. "
+    "Give its likeliest label."
+)
 _VERDICTS = """\
 - supports: the table shows that the claim is true.
 - refutes: the table shows that the claim is false."""
@@ -17,10 +22,11 @@ def two_labels(doc: Doc) -> str:
 
 
 def _prompt(meanings: str, labels: str, doc: Doc) -> str:
-    parts = [
-        f"Check a claim against a table from a scientific paper. The labels are:\n{meanings}",
-        *([f"Caption: {doc['caption']}"] if doc["caption"] else []),
-        f"Table:\n{doc['table']}",
-        f"Reply with the label alone, {labels}, for this claim.\nClaim: {doc['claim']}",
-    ]
+    opening = _OPENING if doc["table"] else _UNSEEN
+    parts = [f"{opening} The labels are:\n{meanings}"]
+    if doc["caption"]:
+        parts.append(f"Caption: {doc['caption']}")
+    if doc["table"]:
+        parts.append(f"Table:\n{doc['table']}")
+    parts.append(f"Reply with the label alone, {labels}, for this claim.\nClaim: {doc['claim']}")
     return "\n\n".join(parts)
