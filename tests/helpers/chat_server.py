@@ -4,6 +4,7 @@ import base64
 import hashlib
 import json
 import threading
+import time
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -90,15 +91,31 @@ class Loopback:
 
 class ChatServer(Loopback):
     def __init__(self, answer=lambda seen: "support", keep=digest, port=0):
-        """`keep` turns an image's bytes into what is recorded of it."""
+        """`keep` turns an image's bytes into what is recorded of it.
+
+        As vLLM does, it lists its model with the path in `weights`. With None there, it has no
+        list. Responses name `served_model`, if that is set. `pages` holds other bodies for GET.
+        """
         self.answer, self.keep, self.seen = answer, keep, []
+        self.weights, self.served_model, self.pages = "/weights/mock", None, {}
         super().__init__(port)
 
     def model_args(self, **more):
         given = {"model": "mock", "base_url": f"{self.url}/v1/chat/completions", **more}
         return ",".join(f"{name}={value}" for name, value in given.items())
 
+    def get(self, path):
+        pages = dict(self.pages)
+        if self.weights:
+            entry = {"id": "mock", "owned_by": "vllm", "created": time.time(), "root": self.weights}
+            pages.setdefault("/v1/models", {"object": "list", "data": [entry]})
+        if path not in pages:
+            return 404, (), b""
+        return 200, [("Content-Type", "application/json")], json.dumps(pages[path]).encode()
+
     def handle(self, handler):
+        if handler.command == "GET":
+            return self.get(handler.path.partition("?")[0])
         payload = json.loads(handler.rfile.read(int(handler.headers["Content-Length"])))
         seen = Seen([], [], payload, handler.headers["Authorization"])
         for message in payload.pop("messages"):
@@ -111,4 +128,7 @@ class ChatServer(Loopback):
         reply = self.answer(seen)
         raw = reply if isinstance(reply, Raw) else completion(reply)
         headers = [("Content-Type", "application/json"), *raw.headers]
-        return raw.status, headers, json.dumps(raw.body).encode()
+        body = raw.body
+        if self.served_model and isinstance(body, dict):
+            body = {"model": self.served_model, **body}
+        return raw.status, headers, json.dumps(body).encode()

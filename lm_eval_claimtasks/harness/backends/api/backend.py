@@ -13,7 +13,7 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
-from requests import Session
+from requests import RequestException, Session
 
 from lm_eval_claimtasks.core.claims import IMAGE
 from lm_eval_claimtasks.core.decoding import Decoding
@@ -22,6 +22,12 @@ from lm_eval_claimtasks.core.options import is_meant_for_us
 from lm_eval_claimtasks.core.reply import Reply
 from lm_eval_claimtasks.files.retries import FEW_TRIES, Failure, Outlook
 from lm_eval_claimtasks.harness.backends.api.chat_queue import Messages
+from lm_eval_claimtasks.harness.backends.api.model_list import (
+    ListedWeights,
+    is_hosted,
+    listed_weights,
+    model_list_address,
+)
 from lm_eval_claimtasks.harness.backends.api.responses import cure, failure_of, read_reply
 from lm_eval_claimtasks.harness.backends.api.sender import Sender
 from lm_eval_claimtasks.harness.backends.base import Backend, Done
@@ -29,9 +35,9 @@ from lm_eval_claimtasks.harness.hooks.invocation import Invocation
 from lm_eval_claimtasks.harness.requests.markup import Escaper
 from lm_eval_claimtasks.harness.requests.request import Request
 from lm_eval_claimtasks.harness.results.redaction import (
+    cache_place,
     is_secret,
     redacted,
-    shown_address,
     without_secrets,
 )
 
@@ -56,11 +62,39 @@ class APIBackend(Backend):
         return int(self.lm._seed)
 
     @cached_property
-    def _place(self) -> str:
+    def _addresses(self) -> list[str]:
+        if self.lm.base_url:
+            return [self.lm.base_url]
         # litellm finds each provider's address in a variable of its own.
         variables = sorted(name for name in os.environ if name.endswith(("_API_BASE", "_BASE_URL")))
-        found = " ".join(os.environ[name] for name in variables) or "its provider"
-        return shown_address(self.lm.base_url or found)
+        return [os.environ[name] for name in variables]
+
+    @cached_property
+    def _place(self) -> str:
+        return cache_place(" ".join(self._addresses) or "its provider")
+
+    @property
+    def served_weights(self) -> str | None:
+        listed = self._listed()
+        return listed.description if listed else None
+
+    @property
+    def is_identifiable(self) -> bool:
+        if is_hosted(self._addresses, self.model_name):
+            return True
+        listed = self._listed()
+        return listed is not None and listed.is_conclusive
+
+    def _listed(self) -> ListedWeights | None:
+        if not self.lm.base_url or is_hosted(self._addresses, self.model_name):
+            return None
+        try:
+            with Session() as session:
+                address = model_list_address(self.lm.base_url)
+                listing = session.get(address, headers=self._headers, timeout=5).json()
+        except RequestException:
+            return None
+        return listed_weights(listing, self.model_name)
 
     def _arguments(self) -> dict[str, Any]:
         # A header can choose the deployment behind an address.

@@ -40,7 +40,14 @@ def read_reply(response: Any, parse_generations: Callable[[Any], list[Any]]) -> 
         raise Failure(f"null or filtered content, finish_reason {reason!s:.40}", Outlook.DOUBTFUL)
     if len(text) + len(reasoning) > MAX_REPLY_CHARS:
         raise Failure(f"the reply is over {MAX_REPLY_CHARS:,} characters", Outlook.DOUBTFUL)
-    return Reply(_whole_characters(text), reason, usage, _whole_characters(reasoning) or None)
+    model = response.get("model")
+    return Reply(
+        _whole_characters(text),
+        reason,
+        usage,
+        _whole_characters(reasoning) or None,
+        served_model=model if model and isinstance(model, str) else None,
+    )
 
 
 def failure_of(error: Exception, has_answered: bool) -> Failure:

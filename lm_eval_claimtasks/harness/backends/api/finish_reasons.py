@@ -1,0 +1,32 @@
+"""Which of the ways in which a server ends a response make it a reply."""
+
+from dataclasses import replace
+
+from lm_eval_claimtasks.core.reply import LENGTH, STOP, Reply
+
+FINISH_REASONS = {
+    "stop": STOP,
+    "end_turn": STOP,
+    "stop_sequence": STOP,
+    "eos": STOP,
+    "eos_token": STOP,
+    "length": LENGTH,
+    "max_tokens": LENGTH,
+    "model_length": LENGTH,
+    "model_context_window_exceeded": LENGTH,
+}
+"""Ours, by the server's in lower case. A response that gives any other is a failure."""
+
+
+def cut_off_at(limit: int | None, reply: Reply) -> Reply:
+    """A reply whose token count reaches the limit is cut off, though some servers say `stop`."""
+    if limit and reply.usage and reply.usage.completion_tokens >= limit:
+        return replace(reply, finish_reason=LENGTH)
+    return reply
+
+
+def is_real_reply(stored: Reply) -> bool:
+    """For what a version before 0.3.0 cached, which stored some errors as empty replies."""
+    if stored.finish_reason and stored.finish_reason not in FINISH_REASONS:
+        return False
+    return bool(stored.text.strip() or stored.reasoning or stored.cut_off)
