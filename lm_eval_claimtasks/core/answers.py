@@ -5,7 +5,7 @@ from enum import Enum, auto
 
 
 class Meaning(Enum):
-    """What a verdict says, whatever a benchmark calls it. Labels come in this order."""
+    """What a verdict says, whatever a benchmark calls it."""
 
     SUPPORT = auto()
     REFUTE = auto()
@@ -18,11 +18,13 @@ class Words:
 
     label: str
     names: tuple[str, ...] = ()
-    """Answers in themselves, as the label is."""
-    predicates: tuple[str, ...] = ()
-    """Answers only when said of the claim: "the claim is ...", or "the chart ... the claim"."""
+    """Other answers that mean this label."""
+    cues: tuple[str, ...] = ()
+    """Words that are no answer, but point to this label. After another answer they raise doubt."""
     shorthands: tuple[str, ...] = ()
     """Answers only after the marker."""
+    meaning: Meaning | None = None
+    """None for a choice between images, and for a label of the user's own."""
 
 
 @dataclass(frozen=True)
@@ -32,8 +34,8 @@ class Answers:
     """The tag or heading that the prompt asks for. None asks for the label alone."""
     is_choice: bool = False
     """The labels name things in the prompt, so a reply also uses them as headings."""
-    reversals: tuple[str, ...] = ()
-    """Phrases that take back any answer."""
+    doubts: tuple[str, ...] = ()
+    """Words that raise doubt after any answer, unless they are among its label's cues."""
 
     @property
     def labels(self) -> tuple[str, ...]:
@@ -41,4 +43,4 @@ class Answers:
 
     @property
     def meanings(self) -> dict[Meaning, str]:
-        return {} if self.is_choice else dict(zip(Meaning, self.labels, strict=False))
+        return {words.meaning: words.label for words in self.words if words.meaning}

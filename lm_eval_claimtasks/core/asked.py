@@ -13,6 +13,9 @@ from lm_eval_claimtasks.core.fingerprints import fingerprint
 OUTPUT_FORMAT = 3
 """Raised whenever what a run writes about its documents or its task changes shape."""
 
+NO_FOLLOW_UP = "no follow-up"
+"""The choice to ask each claim once."""
+
 
 @dataclass(frozen=True)
 class Model:
@@ -62,6 +65,9 @@ class Asked:
     prompts: Prompts
     decoding: Decoding
     usual_limit: int | None
+    labels: Sequence[str] = ()
+    follow_up: bool = True
+    """Whether a reply that leaves doubt is followed up."""
     repeats: int = 1
     filters: str | None = None
     """A digest of the user's own."""
@@ -72,13 +78,14 @@ class Asked:
     @property
     def departures(self) -> list[str]:
         """Each is a way in which this is not the official test."""
-        limits = ", ".join(_said(*limit) for limit in self._image_limits.items())
-        named = {
-            f"images resized: {limits}": limits,
-            "own filter": self.filters,
-            f"{self.failed:,} failed requests scored as wrong": self.failed,
-        }
-        return [*self.data.departures, *self.prompts.departures, *filter(named.get, named)]
+        departures = [*self.data.departures, *self.prompts.departures]
+        if limits := ", ".join(_said(*limit) for limit in self._image_limits.items()):
+            departures.append(f"images resized: {limits}")
+        if self.filters:
+            departures.append("own filter")
+        if self.failed:
+            departures.append(f"{self.failed:,} failed requests scored as wrong")
+        return departures
 
     @property
     def official(self) -> bool:
@@ -97,9 +104,13 @@ class Asked:
         settings = {**self.prompts.layout, **self.decoding.stated(), **self.model.template}
         if self.decoding.limit == self.usual_limit:
             settings.pop("max_gen_toks")
-        shots = [f"{self.prompts.shots}-shot"] if self.prompts.shots else []
-        draws = f"{self.repeats} draws" if self.filters else f"vote of {self.repeats}"
-        return [*shots, *(_said(*each) for each in settings.items()), *[draws] * (self.repeats > 1)]
+        choices = [f"{self.prompts.shots}-shot"] if self.prompts.shots else []
+        choices += [_said(*each) for each in settings.items()]
+        if self.repeats > 1:
+            choices.append(f"{self.repeats} draws" if self.filters else f"vote of {self.repeats}")
+        if not self.follow_up:
+            choices.append(NO_FOLLOW_UP)
+        return choices
 
     @property
     def board(self) -> str:
@@ -118,6 +129,7 @@ class Asked:
             **prompts.layout,
             **self.decoding.stated(),
             **self.model.template,
+            "follow_up": self.follow_up,
             "repeats": self.repeats if self.repeats > 1 else None,
             "filters": self.filters,
             **self.scorers,
@@ -136,7 +148,9 @@ class Asked:
         about = model.name, model.settings, self._image_limits, model.template
         # Also where no seed is sent, a new one asks for new draws.
         seed = self.decoding.seed if self.decoding.is_sampled else None
-        return fingerprint([*about, self.decoding.stated(), seed])
+        # A reply's probabilities are saved by label.
+        labels = self.labels if self.decoding.logprobs else ()
+        return fingerprint([*about, self.decoding.stated(), seed, *labels])
 
     @property
     def _questions(self) -> dict[str, Any]:

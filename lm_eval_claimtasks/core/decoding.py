@@ -1,7 +1,7 @@
 """How replies are to be drawn: the generation settings, each under one name."""
 
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from more_itertools import always_iterable
@@ -11,12 +11,20 @@ from lm_eval_claimtasks.core.fingerprints import fingerprint
 
 LIMIT_NAMES = ("max_gen_toks", "max_new_tokens", "max_tokens", "max_completion_tokens")
 DEFAULT_SEED = 1234
-_READ = (*LIMIT_NAMES, "temperature", "do_sample", "until", "seed", "logprobs", "top_logprobs")
+_READ = (
+    *LIMIT_NAMES,
+    "temperature",
+    "do_sample",
+    "until",
+    "seed",
+    "stream",
+    "logprobs",
+    "top_logprobs",
+)
 _INSTEAD = {
     "n": "for several draws, set `repeats` in the task's YAML",
     "num_return_sequences": "for several draws, set `repeats` in the task's YAML",
     "max_length": "it counts the prompt too; use max_gen_toks",
-    "stream": "replies are read whole",
     "model": "name the model in --model_args",
     "messages": "the task writes the prompt",
     "prompt": "the task writes the prompt",
@@ -36,9 +44,11 @@ class Decoding:
     given: Mapping[str, Any] = field(default_factory=dict)
     """The settings as they were given."""
     chosen: Collection[str] = ()
-    """Those from the command rather than the YAML."""
+    """Those from the command or the user's own YAML, rather than the pack's defaults."""
     logprobs: bool = False
     """Whether each reply must come with `Reply.tokens`. Each backend asks in its own way."""
+    refused: frozenset[str] = frozenset()
+    """Default settings that the server refused. `stream` stands for an unstreamed request."""
 
     @classmethod
     def read(
@@ -75,6 +85,17 @@ class Decoding:
     def is_sampled(self) -> bool:
         return self.temperature != 0
 
+    def without(self, refused: Iterable[str]) -> "Decoding":
+        """As it is sent to a server that refuses these defaults."""
+        names = self.refused | frozenset(refused)
+        return replace(
+            self,
+            refused=names,
+            temperature=None if "temperature" in names else self.temperature,
+            limit=None if {"max_tokens", "max_completion_tokens"} <= names else self.limit,
+            given={**self.given, "seed": None} if "seed" in names else self.given,
+        )
+
     def leaves_out(self, name: str) -> bool:
         return self.given.get(name, ...) is None
 
@@ -98,7 +119,9 @@ class Decoding:
         seed = "unset" if self.leaves_out("seed") else self.seed
         drawn = {"temperature": temperature, "seed": seed} if self.is_sampled else {}
         until = {"until": list(self.until)} if self.until else {}
-        logprobs = {"logprobs": True} if self.logprobs else {}
+        logprobs: dict[str, Any] = {"logprobs": True} if self.logprobs else {}
+        if top := self.given.get("top_logprobs"):
+            logprobs["top_logprobs"] = top
         return {"max_gen_toks": self.limit or "unset", **drawn, **until, **logprobs, **self.other}
 
 

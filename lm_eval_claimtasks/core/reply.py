@@ -51,6 +51,10 @@ class Reply:
     """By label, as read from `tokens`."""
     follow_up: "Reply | None" = None
     """The model's second turn, if this reply left its label in doubt."""
+    refused: tuple[str, ...] = ()
+    """Default settings that the server refused, so that this reply was asked for without them."""
+    resumed: bool = False
+    """Whether it was saved by an earlier run. This is not stored."""
 
     @property
     def cut_off(self) -> bool:
@@ -78,6 +82,7 @@ class Reply:
         }
         optional = {
             "served_model": self.served_model,
+            "refused": list(self.refused) or None,
             "probabilities": self.probabilities,
             "follow_up": self.follow_up and self.follow_up.as_json(),
         }
@@ -92,6 +97,7 @@ class Reply:
             usage=Usage(**usage) if usage else None,
             reasoning=stored.get("reasoning"),
             served_model=stored.get("served_model"),
+            refused=tuple(stored.get("refused", ())),
             probabilities=stored.get("probabilities"),
             follow_up=cls.from_json(follow_up) if follow_up else None,
         )

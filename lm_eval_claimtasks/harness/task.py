@@ -11,24 +11,35 @@ from more_itertools import collapse
 from lm_eval_claimtasks.core.asked import Asked
 from lm_eval_claimtasks.core.claims import IMAGE, Doc
 from lm_eval_claimtasks.core.decoding import Decoding
-from lm_eval_claimtasks.core.errors import ClaimTasksError, refuse
+from lm_eval_claimtasks.core.errors import ClaimTasksError, log, refuse
 from lm_eval_claimtasks.core.options import Options
 from lm_eval_claimtasks.core.reply import Reply
 from lm_eval_claimtasks.harness.backends.base import Backend
 from lm_eval_claimtasks.harness.requests import provenance
+from lm_eval_claimtasks.harness.requests.follow_up import (
+    Chat,
+    as_assistant_turn,
+    continued_chat,
+    continued_text,
+    follow_up_question,
+)
 from lm_eval_claimtasks.harness.requests.markup import Escaper
 from lm_eval_claimtasks.harness.requests.request import Request
 from lm_eval_claimtasks.harness.requests.task_config import generation_kwargs, stock_config
 from lm_eval_claimtasks.harness.requests.visuals import Visuals
 from lm_eval_claimtasks.harness.results.aggregation import Aggregator
 from lm_eval_claimtasks.harness.results.redaction import redacted
+from lm_eval_claimtasks.scoring.labels import read_turn
 from lm_eval_claimtasks.scoring.records import Record
 from lm_eval_claimtasks.tasks.catalog import pack_config
 from lm_eval_claimtasks.tasks.loading import claim_from_doc, load
+from lm_eval_claimtasks.tasks.sampling import share_of_process, warn_of_missing_labels
 from lm_eval_claimtasks.tasks.shots import choose_shots
 from lm_eval_claimtasks.tasks.spec import TaskSpec
 
 _TEXT_FIELDS = ("claim", "caption", "table", "context", "reference")
+_TOKENS_FOR_ONE_WORD = 16
+"""A follow-up's limit where the context has no room for the task's own."""
 
 
 class Docs(list[Doc]):
@@ -59,10 +70,13 @@ class ClaimTask(ConfigurableTask):
         self._backend: Backend | None = None
         self._selected: Sequence[Doc] = ()
         self._requests: dict[int, Request] = {}
+        self._call: dict[str, Any] = {}
         self._shot_seed = 0
         super().__init__(config=stock)
         self.config.metric_list = [{"metric": metric} for metric in self.spec.metrics]
         self._usual = (self._pack or {}).get("generation_kwargs") or {}
+        declared = config.get("generation_kwargs") or {}
+        self._own_generation_keys = set(declared) if declared != self._usual else set()
         self.config.generation_kwargs = generation_kwargs(config, self._usual)
         self.aggregator = Aggregator(self.spec, self.spec.triplet_scorer(self.options))
 
@@ -125,9 +139,8 @@ class ClaimTask(ConfigurableTask):
         count = len(self._selected)
         if count < world_size:
             raise ClaimTasksError(f"{self.spec.name}: {count} claims for {world_size} processes.")
-        # A block for each rank. The harness deals claims in turn, which spreads each chart out.
-        block = range(count * rank // world_size, count * (rank + 1) // world_size)
-        return ((index, self._selected[index]) for index in block)
+        share = share_of_process(self._selected, rank, world_size)
+        return ((index, self._selected[index]) for index in share)
 
     @contextmanager
     def supervised_by(self, backend: Backend) -> Iterator[None]:
@@ -154,7 +167,10 @@ class ClaimTask(ConfigurableTask):
         self._decoding = backend.settle(self._read_decoding(backend.seed))
         # The request cache is keyed by task name alone, so it serves stale prompts and images.
         system = self._escape(call.get("system_instruction"))
-        super().build_all_requests(**call | {"cache_requests": False, "system_instruction": system})
+        self._call = call | {"cache_requests": False, "system_instruction": system}
+        super().build_all_requests(**self._call)
+        if not call.get("rank") and len(self._selected) < len(self.test_docs()):
+            warn_of_missing_labels(self.spec.name, self._selected, self.test_docs())
         backend.check_lengths(self.instances)
         self._requests = {id(request.doc): request for request in self.instances}
         self.asked = self._asked(backend, call)
@@ -162,7 +178,8 @@ class ClaimTask(ConfigurableTask):
     def _read_decoding(self, seed: int) -> Decoding:
         given = self.config.generation_kwargs
         declared = {k: v for k, v in given.items() if k not in self._overrides}
-        return Decoding.read(declared, self._overrides, seed)
+        decoding = Decoding.read(declared, self._overrides, seed)
+        return replace(decoding, chosen={*decoding.chosen, *self._own_generation_keys})
 
     def _asked(self, backend: Backend, call: Mapping[str, Any]) -> Asked:
         config, docs, shots = self.config, self._selected, self.sampler
@@ -182,6 +199,8 @@ class ClaimTask(ConfigurableTask):
             ),
             decoding=replace(self._decoding, other=redacted(self._decoding.other)),
             usual_limit=self._usual.get("max_gen_toks"),
+            labels=self.spec.setting.labels,
+            follow_up=self.options.follow_up,
             repeats=config.repeats,
             filters=config.filter_list and provenance.digest_of(config.filter_list),
             scorers={"bertscore": self.options.bertscore_model} if uses_encoder else {},
@@ -220,7 +239,48 @@ class ClaimTask(ConfigurableTask):
 
     def construct_requests(self, doc: Doc, ctx: Any, **kwargs: Any) -> Request:
         pictures = [self._pictures[key] for each in [*self.sampler, doc] for key in each["images"]]
-        return Request.of(doc, ctx, self._decoding, tuple(pictures), kwargs["metadata"])
+        chat = bool(self._call.get("apply_chat_template"))
+        return Request.of(doc, ctx, self._decoding, tuple(pictures), kwargs["metadata"], chat)
+
+    def follow_up(self, request: Request, reply: Reply) -> Request | None:
+        """The second turn, for a reply that leaves doubt."""
+        answers = self.spec.setting.answers
+        if not (self.options.follow_up and read_turn(reply, answers).needs_follow_up):
+            return None
+        assert self._backend, "Replies come only while the task is supervised."
+        question, decoding = self._escape(follow_up_question(answers)), request.decoding
+        if request.chat:
+            said = self._escape(as_assistant_turn(reply))
+            prompt = self._chat_prompt(request.doc, lambda c: continued_chat(c, said, question))
+        else:
+            said, claim = self._escape(reply.text.rstrip()), self._escape(request.doc["claim"])
+            prompt = continued_text(request.prompt, said, question, claim)
+            decoding = replace(decoding, until=("\n",))
+        for each in (decoding, replace(decoding, limit=_TOKENS_FOR_ONE_WORD)):
+            if self._backend.fits(follow_up := request.followed_by(prompt, each)):
+                return follow_up
+        log.warning(
+            "%s, %s has no label: its reply leaves no room in the model's context for a follow-up.",
+            *(self.spec.name, request.doc["id"]),
+        )
+        return None
+
+    def _chat_prompt(self, doc: Doc, continued: Callable[[Chat], Chat]) -> Any:
+        """The claim's chat as the harness builds it, with more turns before it is rendered."""
+        call = self._call
+
+        def render(chat: Chat, **_ignored: object) -> Any:
+            return call["chat_template"](continued(chat), add_generation_prompt=True)
+
+        return self.fewshot_context(
+            doc,
+            num_fewshot=self.config.num_fewshot or 0,
+            system_instruction=call["system_instruction"],
+            apply_chat_template=True,
+            fewshot_as_multiturn=call.get("fewshot_as_multiturn", False),
+            chat_template=render,
+            gen_prefix=self.doc_to_prefix(doc),
+        )
 
     def apply_filters(self) -> None:
         for request in self.instances:  # The harness adds copies to even out its processes.

@@ -1,89 +1,104 @@
-"""The label that a reply gives, by the rules in docs/labels.md. In doubt there is none."""
+"""The label of a reply that is one plain answer, by the rules in docs/labels.md."""
 
 import re
-from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import NamedTuple
 
 from lm_eval_claimtasks.core.answers import Answers
-from lm_eval_claimtasks.scoring.plain_text import plain_text
-from lm_eval_claimtasks.scoring.sentences import OWN, SO, asserted, denies, plain_verdict
+from lm_eval_claimtasks.core.reply import FAILED, STOP, Reply
+from lm_eval_claimtasks.scoring.doubt import is_supposed, might_change
+from lm_eval_claimtasks.scoring.label_rules import ASKED_FORMAT, rules
+from lm_eval_claimtasks.scoring.spellings import label_names, label_shorthands, plain
 from lm_eval_claimtasks.scoring.thinking import drop_thinking
 
-_NO_ANSWER, _PROSE, _HEADED, _ASKED_FOR = range(4)  # From the loosest form to the strictest.
+_CONTROL_TOKEN = re.compile(r"<\|[^<>\n]{0,40}>|<end_of_\w+>|<turn\|>|</s>|[\u200b\u2060\ufeff\r]")
+# A line that ends in a colon leads on to the next.
+_SENTENCE_END = re.compile(r"[.!?]\W*\s|[^:\s]\s*\n")
+_CLOSING_TAG = re.compile(r"\A\W{0,4}</?\w+>?")
+_LEAD_IN_CHARS = 300
 
-_NEXT_EXAMPLE = re.compile(r"\n(?:caption:(?:.*\n){1,60}?claim:|claim:.*\n(?:answer: )?NAME)")
-_STEP = re.compile(r"\W*(\d+[.)] )?((?:step|((?:claim )?PART|claim)) ?\d+(?= ?[:.(-]|$))?\W*")
 
+@dataclass(frozen=True)
+class Reading:
+    """What the rules make of one reply."""
 
-class _Statement(NamedTuple):
-    text: str
-    form: int = _NO_ANSWER
     label: str | None = None
-    """Its index. An answer may have none, as in "Answer: unknown"."""
-    concludes: bool = False
+    rule: str | None = None
+    """The name of the rule that read the label."""
+    written: str = ""
+    """The label as the reply spells it."""
+    following: str = ""
+    """The reply's text after that."""
+    needs_follow_up: bool = False
+
+
+_NO_ANSWER = Reading()
+_IN_DOUBT = Reading(needs_follow_up=True)
+
+
+def parse_label(text: str, answers: Answers, cut_off: bool = False) -> str | None:
+    return read_label(text, answers, cut_off).label
+
+
+def read_turn(reply: Reply, answers: Answers, is_follow_up: bool = False) -> Reading:
+    """A first reply or a follow-up, with all that its backend said of it."""
+    if reply.finish_reason == FAILED:
+        return _NO_ANSWER
+    if is_follow_up and reply.cut_off:
+        # It was asked for the label alone, so that is the format that counts.
+        answers = replace(answers, marker=None)
+    if reply.finish_reason == STOP and reply.reasoning and not reply.text.strip():
+        # A server can misfile a whole answer as reasoning. Only the asked-for format shows that.
+        for text in (reply.reasoning, reply.reasoning.rstrip().rpartition("\n")[2]):
+            if (reading := read_label(text, answers, cut_off=True)).label:
+                return reading
+    return read_label(reply.text, answers, reply.cut_off)
 
 
 @lru_cache  # Most replies are one of a few words.
-def parse_label(text: str, answers: Answers, cut_off: bool = False) -> str | None:
-    said = list(_statements(plain_text(drop_thinking(text, cut_off), answers), answers))
-    last = {statement.form: at for at, statement in enumerate(said)}
-    at = last.get(_ASKED_FOR, -1)
-    if not cut_off and (at < 0 or not said[at].label):
-        closing = len(said) - 1
-        at = closing if last.get(_PROSE) == closing else max(at, last.get(_HEADED, -1))
-    if at < 0 or not (label := said[at].label):
-        return None
-    answer, rivals = said[at], said[at:]
-    if answer.form != _ASKED_FOR:
-        if any(re.match(r"(?:but|however|yet)\b", next_one.text) for next_one in rivals[1:2]):
-            return None
-        if not answer.concludes:
-            rivals += [s for s in said[:at] if answer.form == _PROSE or s.form >= answer.form]
-    if any(s.label not in (None, label) or denies(s.text, label) for s in rivals):
-        return None
-    return answers.labels[int(label)]
+def read_label(text: str, answers: Answers, cut_off: bool = False) -> Reading:
+    text = _CONTROL_TOKEN.sub("", drop_thinking(text, cut_off)).strip()
+    for rule in rules(answers):
+        if found := list(rule.pattern.finditer(text)):
+            if not cut_off:
+                return _checked(rule.name, found, answers)
+            return _checked_if_cut_off(rule.name, found, answers)
+    return _NO_ANSWER if cut_off else _IN_DOUBT
 
 
-def _statements(text: str, answers: Answers) -> Iterator[_Statement]:
-    """Those since the reply last took something back. A verdict on a step has no label."""
-    _, retracted, text = text.rpartition("WAIT")
-    # A base model answers, then makes up more claims and answers those.
-    own = _NEXT_EXAMPLE.split(text, maxsplit=1)[0]
-    text = own if own.startswith("NAME") or "ANS NAME" in own else text
-    lines = [start for line in text.split("\n") if (start := _STEP.match(line))]
-    items, steps = ([n for n, line in enumerate(lines) if line[kind]] or [0] for kind in (1, 2))
-    for number, line in enumerate(lines):
-        item, step, part = line.groups()
-        sentences = re.split(r"(?<=[.!?]) ", line.string[line.end() :])
-        for place, sentence in enumerate(map(asserted, sentences)):
-            if not sentence:
-                continue
-            said = _read(sentence, answers, not (retracted or number or place), len(sentences) == 1)
-            if part and not (place and said.form == _ASKED_FOR):
-                said = _Statement(sentence if "claim" in sentence else "")
-            listed = item or step or items[0] <= number < items[-1]
-            stands_out = said.form == _ASKED_FOR or said.concludes
-            if steps[0] <= number < steps[-1] or (listed and not stands_out):
-                said = said._replace(label=None)
-            yield said
+def _checked(rule: str, found: list[re.Match[str]], answers: Answers) -> Reading:
+    """The last answer stands if the others agree with it, and the words around it leave it be."""
+    last = found[-1]
+    if not last["label"]:
+        return _IN_DOUBT
+    names = label_shorthands(answers) | label_names(answers)
+    label = names.get(plain(last["label"]))
+    given = {names.get(plain(each["label"])) for each in found if each["label"]}
+    following = last.string[last.end("label") :]
+    if label is None or len(given) > 1 or is_supposed(_lead_in(last)):
+        return _IN_DOUBT
+    if might_change(label, _CLOSING_TAG.sub("", following), answers):
+        return _IN_DOUBT
+    return Reading(label, rule, last["label"], following)
 
 
-def _read(sentence: str, answers: Answers, opens: bool, own_line: bool) -> _Statement:
-    _, marked, text = sentence.rpartition("ANS")
-    verdict = plain_verdict(text := text.lstrip(" ,.:!-"))
-    if marked or not verdict:
-        form = _ASKED_FOR if marked else _HEADED if re.match(f"{OWN}answer:", text) else _NO_ANSWER
-        return _Statement(text, form, verdict["label"] if verdict else None)
-    if verdict["lead"] or verdict["bare"] is None:
-        form = _PROSE
-    elif verdict["heading"]:
-        form = _HEADED
-    elif answers.is_choice:
-        form = _PROSE if own_line and not verdict["rest"] else _NO_ANSWER
-    elif opens:
-        form = _HEADED if answers.marker else _ASKED_FOR
-    else:
-        form = _HEADED if own_line and not verdict["rest"] else _PROSE
-    concludes = re.search(rf"\b(?:{SO}|final|conclu\w+)\b", text[: verdict.start("label")])
-    return _Statement(text, form, verdict["label"], bool(concludes))
+def _checked_if_cut_off(rule: str, found: list[re.Match[str]], answers: Answers) -> Reading:
+    """A cut-off reply may be unmarked thinking, in which answers are only drafts.
+
+    The asked-for format counts at the start of a sentence. Any other answer is followed up if it
+    starts a line, and is no answer otherwise.
+    """
+    answered = [each for each in found if each["label"]]
+    if rule == ASKED_FORMAT:
+        stands_apart = any(not re.search(r"\w", _lead_in(each)) for each in answered)
+        return _checked(rule, found, answers) if stands_apart else _NO_ANSWER
+    starts_a_line = any(
+        each.start() == 0 or each.string[each.start() - 1] == "\n" for each in answered
+    )
+    return _IN_DOUBT if starts_a_line else _NO_ANSWER
+
+
+def _lead_in(answer: re.Match[str]) -> str:
+    """The part of the answer's sentence that comes before it."""
+    before = answer.string[max(0, answer.start() - _LEAD_IN_CHARS) : answer.start()]
+    return str(_SENTENCE_END.split(before)[-1])

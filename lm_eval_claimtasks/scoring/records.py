@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from statistics import multimode
+from statistics import fmean, multimode
 
 from lm_eval_claimtasks.core.answers import Answers
 from lm_eval_claimtasks.core.claims import Claim
-from lm_eval_claimtasks.core.reply import STOP, Reply
-from lm_eval_claimtasks.scoring.labels import parse_label
+from lm_eval_claimtasks.core.reply import Reply
+from lm_eval_claimtasks.scoring.labels import read_turn
 from lm_eval_claimtasks.scoring.triplets.overlap import TripletScorer
 from lm_eval_claimtasks.scoring.triplets.parsing import reply_triplets
 
@@ -40,11 +40,21 @@ class Record:
     ) -> "Record":
         """The labels vote, and a tie is no answer. `filtered` is what a user's filter left."""
         voters = [_origin(text, turn, replies) for turn, text in enumerate(filtered)] or replies
-        votes = [_label(reply, answers) for reply in voters]
-        leaders = multimode(filter(None, votes))
+        verdicts = [_verdict(reply, answers) for reply in voters]
+        votes = [verdict.label for verdict in verdicts]
+        leaders = multimode(vote for vote in votes if vote)
         winner = leaders[0] if len(leaders) == 1 else None
-        shown = voters[votes.index(winner) if winner else 0]
-        return cls(claim, winner, shown.text, replies=replies, votes=votes)
+        shown = votes.index(winner) if winner else 0
+        return cls(
+            claim,
+            prediction=winner,
+            reply=voters[shown].text,
+            replies=replies,
+            votes=votes,
+            label_source=verdicts[shown].source if winner else None,
+            follow_up=voters[shown].follow_up,
+            probabilities=_probabilities(replies, answers),
+        )
 
     @property
     def source(self) -> Reply:
@@ -55,7 +65,7 @@ class Record:
     def cut_off_votes(self) -> int:
         """How many draws the token limit left without a label."""
         pairs = zip(self.replies, self.votes, strict=False)
-        return sum(reply.cut_off and vote is None for reply, vote in pairs)
+        return sum(reply.turns[-1].cut_off and vote is None for reply, vote in pairs)
 
     @property
     def correct(self) -> bool:
@@ -67,18 +77,39 @@ def scored_among(records: Sequence[Record]) -> Sequence[Record]:
     return [record for record in records if record.claim.label] or records
 
 
-def _label(reply: Reply, answers: Answers) -> str | None:
-    if reply.finish_reason == STOP and reply.reasoning and not reply.text.strip():
-        # A server can misfile a whole answer as reasoning. Only the asked-for format shows that.
-        places = reply.reasoning, reply.reasoning.rstrip().rpartition("\n")[2]
-        return next(filter(None, (parse_label(each, answers, True) for each in places)), None)
-    return parse_label(reply.text, answers, reply.cut_off)
+@dataclass(frozen=True)
+class _Verdict:
+    """What one draw says, in its reply or else in its follow-up."""
+
+    label: str | None = None
+    source: str | None = None
+    probabilities: Mapping[str, float] | None = None
+
+
+def _verdict(reply: Reply, answers: Answers) -> _Verdict:
+    if (first := read_turn(reply, answers)).label:
+        return _Verdict(first.label, first.rule, reply.probabilities)
+    if reply.follow_up and (label := read_turn(reply.follow_up, answers, is_follow_up=True).label):
+        return _Verdict(label, FOLLOW_UP, reply.follow_up.probabilities)
+    return _Verdict()
+
+
+def _probabilities(replies: Sequence[Reply], answers: Answers) -> dict[str, float] | None:
+    """The mean of those from logprobs, or else the labels' shares of the draws' votes."""
+    verdicts = [_verdict(reply, answers) for reply in replies]
+    if given := [verdict.probabilities for verdict in verdicts if verdict.probabilities]:
+        return {label: fmean(each[label] for each in given) for label in answers.labels}
+    votes = [verdict.label for verdict in verdicts if verdict.label]
+    if len(replies) > 1 and votes:
+        return {label: votes.count(label) / len(votes) for label in answers.labels}
+    return None
 
 
 def _origin(text: str, turn: int, replies: Sequence[Reply]) -> Reply:
     """The draw that a filter made this text from. Filters that change a text keep its place."""
-    unchanged = (reply for reply in replies if reply.text == text)
-    return next(unchanged, replace(replies[min(turn, len(replies) - 1)], text=text))
+    in_place = replies[min(turn, len(replies) - 1)]
+    unchanged = (reply for reply in (in_place, *replies) if reply.text == text)
+    return next(unchanged, replace(in_place, text=text))
 
 
 def with_overlap(records: Sequence[Record], scorer: TripletScorer | None) -> Sequence[Record]:

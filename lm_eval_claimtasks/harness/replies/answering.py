@@ -1,5 +1,6 @@
-"""Replies for a run's requests: from its cache where they are, else from the model."""
+"""Replies for a run's requests and their follow-ups: saved ones, or else the model's."""
 
+import threading
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -12,6 +13,8 @@ from lm_eval_claimtasks.harness.backends.base import Backend
 from lm_eval_claimtasks.harness.replies.saved_replies import SavedReplies
 from lm_eval_claimtasks.harness.requests.request import Request
 from lm_eval_claimtasks.harness.task import ClaimTask
+from lm_eval_claimtasks.scoring.label_probabilities import label_probabilities
+from lm_eval_claimtasks.scoring.labels import read_turn
 
 _FAILURES_IN_A_ROW = 50
 
@@ -21,6 +24,9 @@ class Answering:
         self, saved: SavedReplies, backend: Backend, tasks: Mapping[str, ClaimTask]
     ) -> None:
         self._saved, self._backend, self._tasks = saved, backend, tasks
+        self._replies: dict[Request, Reply] = {}
+        """By first request. A follow-up's reply is inside that of the request which it follows."""
+        self._lock = threading.Lock()
         self._failed_in_a_row = 0
 
     def texts(self, requests: Sequence[Request]) -> list[str]:
@@ -31,42 +37,79 @@ class Answering:
             draw = listed[request] % request.repeats
             draws.append(replace(request, draw=draw) if listed[request] else request)
             listed[request] += 1
-        replies = self._replies(draws)
+        self._ask_model(self._not_saved(draws))
+        self._require_a_reply_for_each_task(draws)
         for request, draw in zip(requests, draws, strict=True):
             if len(request.replies) < request.repeats:
-                request.replies.append(replies[draw])
-        return [replies[draw].text for draw in draws]
+                request.replies.append(self._replies[draw])
+        return [self._replies[draw].text for draw in draws]
 
-    def _replies(self, draws: Sequence[Request]) -> dict[Request, Reply]:
-        keys = {
-            draw: self._tasks[draw.task_name].asked.reply_key(
-                draw.prompt, draw.image_keys, draw.draw
+    def _not_saved(self, requests: Sequence[Request]) -> list[Request]:
+        """Take the saved replies and follow-ups, and return the requests that are left to ask."""
+        found = self._saved.find({request: self._key(request) for request in requests})
+        follow_ups = []
+        for request, reply in found.items():
+            if follow_up := self._keep(request, replace(reply, resumed=True)):
+                follow_ups.append(follow_up)
+        left = [request for request in requests if request not in found]
+        return [*self._not_saved(follow_ups), *left] if follow_ups else left
+
+    def _ask_model(self, requests: Sequence[Request]) -> None:
+        if not requests:
+            return
+        with tqdm(total=len(requests), desc="Answering", disable=bool(self._saved.rank)) as bar:
+
+            def done(request: Request, reply: Reply) -> Request | None:
+                with self._lock:  # An API backend calls from several threads.
+                    follow_up = self._receive(request, reply)
+                    if not follow_up:
+                        bar.update()
+                    return follow_up
+
+            self._backend.ask(requests, done)
+
+    def _receive(self, request: Request, reply: Reply) -> Request | None:
+        if reply.finish_reason == FAILED:
+            self._failed_in_a_row += 1
+            if self._failed_in_a_row > max(_FAILURES_IN_A_ROW, self._saved.count):
+                self._refuse(f"{self._failed_in_a_row:,} requests in a row")
+        else:
+            self._failed_in_a_row = 0
+            if request.decoding.logprobs:
+                reply = self._with_probabilities(request, reply)
+            self._saved.add(self._key(request), reply)
+        return self._keep(request, reply)
+
+    def _keep(self, request: Request, reply: Reply) -> Request | None:
+        """Returns the follow-up that the reply calls for, if any."""
+        if first := request.follows:
+            self._replies[first] = replace(self._replies[first], follow_up=reply)
+            return None
+        self._replies[request] = reply
+        return self._tasks[request.task_name].follow_up(request, reply)
+
+    def _with_probabilities(self, request: Request, reply: Reply) -> Reply:
+        if reply.text and not reply.tokens:
+            raise ClaimTasksError(
+                f"{self._backend.model_name} replied without log-probabilities, so logprobs=True "
+                "cannot take effect. Take it out of --gen_kwargs. To get probabilities from vote "
+                "shares instead, set `repeats` in the task's YAML and a temperature above 0."
             )
-            for draw in draws
-        }
-        replies = self._saved.find(keys)
-        pending = [draw for draw in draws if draw not in replies]
-        with tqdm(
-            total=len(pending), desc="Answering", disable=self._saved.rank or not pending
-        ) as bar:
+        answers = self._tasks[request.task_name].spec.setting.answers
+        reading = read_turn(reply, answers, is_follow_up=request.follows is not None)
+        probabilities = None
+        if reading.label and reply.tokens:
+            probabilities = label_probabilities(reply.tokens, reading, answers)
+        return replace(reply, tokens=None, probabilities=probabilities)
 
-            def done(draw: Request, reply: Reply) -> None:
-                replies[draw] = reply
-                bar.update()
-                if reply.finish_reason != FAILED:
-                    self._failed_in_a_row = 0
-                    self._saved.add(keys[draw], reply)
-                    return
-                self._failed_in_a_row += 1
-                if self._failed_in_a_row > max(_FAILURES_IN_A_ROW, self._saved.count):
-                    self._refuse(f"{self._failed_in_a_row:,} requests in a row")
+    def _key(self, request: Request) -> str:
+        asked = self._tasks[request.task_name].asked
+        return asked.reply_key(request.prompt, request.image_keys, request.draw)
 
-            if pending:
-                self._backend.ask(pending, done)
-        answered = {draw.task_name for draw in draws if replies[draw].finish_reason != FAILED}
+    def _require_a_reply_for_each_task(self, draws: Sequence[Request]) -> None:
+        answered = {d.task_name for d in draws if self._replies[d].finish_reason != FAILED}
         for task in self._tasks.keys() - answered:
             self._refuse(f"Every request of {task}")
-        return replies
 
     def _refuse(self, what: str) -> None:
         raise ClaimTasksError(f"{what} failed, so there is no score: {self._backend.last_failure}")

@@ -16,6 +16,8 @@ from lm_eval_claimtasks.harness.results.redaction import redacted
 class Request(Instance):
     decoding: Decoding
     pictures: tuple[Picture, ...]
+    chat: bool = False
+    """Whether a chat template wrote the prompt."""
     draw: int = 0
     """Which of the task's `repeats` this is."""
     follows: "Request | None" = None
@@ -33,10 +35,11 @@ class Request(Instance):
         decoding: Decoding,
         pictures: tuple[Picture, ...] = (),
         metadata: tuple[Any, ...] = (None, None, 1),
+        chat: bool = False,
     ) -> "Request":
         images = [Visuals(pictures)] if pictures else []
         stock = "generate_until", doc, (prompt, redacted(decoding.gen_kwargs()), *images), 0
-        return cls(*stock, metadata, decoding=decoding, pictures=pictures)
+        return cls(*stock, metadata, decoding=decoding, pictures=pictures, chat=chat)
 
     @property
     def prompt(self) -> Any:
@@ -45,6 +48,11 @@ class Request(Instance):
     @property
     def image_keys(self) -> tuple[str, ...]:
         return tuple(picture.key for picture in self.pictures)
+
+    def followed_by(self, prompt: Any, decoding: Decoding) -> "Request":
+        """The request for a second turn, given the prompt of the whole conversation."""
+        follow_up = Request.of(self.doc, prompt, decoding, self.pictures, self.metadata, self.chat)
+        return replace(follow_up, draw=self.draw, follows=self)
 
     def seeded(self) -> "Request":
         """For a local model: if it samples, with a seed that depends on this draw alone."""

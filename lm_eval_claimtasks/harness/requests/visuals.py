@@ -6,7 +6,7 @@ from typing import Any
 
 from lm_eval_claimtasks.files.images import Picture
 
-# A chart's claims are adjacent, so a few entries save most decoding.
+# `Backend.ask` makes the requests on one image adjacent, so a few entries save most decoding.
 _decode = lru_cache(maxsize=8)(Picture.open)
 
 

@@ -1,5 +1,6 @@
 """What a run's results say beyond the numbers: what was asked, and what came back."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, fields, replace
 from typing import Any
@@ -8,12 +9,13 @@ from more_itertools import collapse
 
 from lm_eval_claimtasks.core.asked import OUTPUT_FORMAT
 from lm_eval_claimtasks.core.errors import log
-from lm_eval_claimtasks.core.reply import FAILED, Usage, total_usage
+from lm_eval_claimtasks.core.reply import FAILED, Reply, Usage, total_usage
 from lm_eval_claimtasks.harness.backends.base import Backend
+from lm_eval_claimtasks.harness.requests.follow_up import follow_up_question
 from lm_eval_claimtasks.harness.results.aggregation import STDERR
 from lm_eval_claimtasks.harness.results.redaction import redacted
 from lm_eval_claimtasks.harness.task import ClaimTask
-from lm_eval_claimtasks.scoring.records import Record, scored_among
+from lm_eval_claimtasks.scoring.records import FOLLOW_UP, Record, scored_among
 
 LOW_PARSE_RATE = 0.9
 
@@ -24,8 +26,13 @@ def finish_results(
     unofficial = set()
     for name, task in ours.items():
         records = task.aggregator.records[0]
-        scored = [reply for record in scored_among(records) for reply in record.replies]
-        asked = replace(task.asked, failed=sum(r.finish_reason == FAILED for r in scored))
+        scored = _turns(scored_among(records))
+        turns = _turns(records)
+        asked = replace(
+            task.asked,
+            failed=sum(turn.finish_reason == FAILED for turn in scored),
+            decoding=task.asked.decoding.without(name for turn in turns for name in turn.refused),
+        )
         row, config = results["results"][name], results["configs"][name]
         if not asked.official:
             unofficial.add(name)
@@ -34,6 +41,7 @@ def finish_results(
         for key in [key for key in row if STDERR * 2 in key]:
             del row[key]
         usage = total_usage(reply for record in records for reply in record.replies)
+        question = follow_up_question(task.spec.setting.answers) if asked.follow_up else None
         filters = [each["name"] for each in task.config.filter_list or [{"name": "none"}]]
         config["generation_kwargs"] = asked.decoding.gen_kwargs()
         config["metadata"]["signature"] = asked.signature
@@ -52,6 +60,9 @@ def finish_results(
             "decoding": backend.sent(asked.decoding),
             "filters": filters,
             "usage": asdict(usage) if usage else dict.fromkeys(f.name for f in fields(Usage)),
+            "follow_up_question": question,
+            "served_models": dict(Counter(t.served_model for t in turns if t.served_model)),
+            "resumed": sum(turn.resumed for turn in turns),
         }
         by_filter = dict(zip(filters, task.aggregator.records, strict=True))
         _finish_samples(results.get("samples", {}).get(name, ()), task, by_filter)
@@ -62,6 +73,10 @@ def finish_results(
             {k: redacted(config[k]) for k in ("metadata", "generation_kwargs") if k in config}
         )
     _warn_of_lost_labels(ours)
+
+
+def _turns(records: Sequence[Record]) -> list[Reply]:
+    return [turn for record in records for reply in record.replies for turn in reply.turns]
 
 
 def _finish_samples(
@@ -85,6 +100,8 @@ def _finish_samples(
         sample["usage"] = usage and asdict(usage)
         sample["label_source"] = record.label_source
         sample["follow_up"] = record.follow_up and record.follow_up.text
+        if task.asked.decoding.logprobs or task.asked.repeats > 1:
+            sample["probabilities"] = record.probabilities
         if len(record.votes) > 1:
             sample["votes"] = list(record.votes)
         if len(replies) > 1 or replies[0].follow_up:
@@ -97,6 +114,7 @@ def _finish_samples(
 def _own_scores(record: Record) -> dict[str, float]:
     scores = {"acc": float(record.correct)} if record.claim.label else {}
     scores["parse_rate"] = float(record.prediction is not None)
+    scores["follow_up_rate"] = float(record.label_source == FOLLOW_UP)
     if told := [reply.cut_off for reply in record.replies if reply.finish_reason]:
         scores["cut_off_rate"] = sum(told) / len(told)
     return scores | dict(record.overlap)
