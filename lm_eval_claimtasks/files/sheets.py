@@ -4,10 +4,15 @@ import codecs
 import csv
 import io
 import re
-from collections.abc import Collection, Iterable, Mapping, Sequence
+import unicodedata
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
+from typing import Literal
+
+from more_itertools import strip
 
 from lm_eval_claimtasks.core.errors import ClaimTasksError, refuse
 from lm_eval_claimtasks.files.disk import MAX_FILE_BYTES, read_text, tidy, write_atomically
@@ -22,35 +27,87 @@ _FORMULA = re.compile(r"\s*[=+\-@]")
 
 
 class NoHeaderError(ClaimTasksError):
-    """No row has the required columns."""
+    """The file lacks required columns."""
+
+
+class QuotingError(ClaimTasksError):
+    """A quote opens a cell and does not close it where the cell ends."""
+
+
+@dataclass(frozen=True)
+class SheetOptions:
+    """What a user can say about a sheet's layout. The names are those of `datasets` and pandas."""
+
+    column_names: tuple[str, ...] | None = None
+    """For a file without a header row."""
+    skiprows: int = 0
+    sheet_name: str | None = None
+    sep: str | None = None
+    quoting: Literal[0, 1, 3] | None = None
+    """One of the `csv` module's constants: 3 means that a quote is an ordinary character."""
+    quotechar: str = '"'
+    escapechar: str | None = None
+
+    def given(self) -> dict[str, object]:
+        """The options that differ from their defaults."""
+        defaults = vars(SheetOptions())
+        return {name: value for name, value in vars(self).items() if value != defaults[name]}
 
 
 @dataclass
 class Sheet:
     path: Path
     delimiter: str
+    """Empty for a workbook's sheet."""
     lines: list[list[str]]
     header: int
+    """The index of the header in `lines`."""
+    first_number: int = 1
+    """The row number of `lines[0]` in the file."""
 
     @classmethod
-    def read(cls, path: Path, required: Collection[str]) -> "Sheet":
+    def read(
+        cls, path: Path, required: Collection[str], options: SheetOptions | None = None
+    ) -> "Sheet":
         """The header is the first row that has the required columns, whatever its delimiter."""
+        options = options or SheetOptions()
         text = read_text(path)
         csv.field_size_limit(MAX_FILE_BYTES)
-        absent = set(required)
-        for delimiter in ",;\t|":
-            top = islice(csv.reader(_stream(text), delimiter=delimiter), _HEADER_WITHIN_LINES)
-            for index, cells in enumerate(top):
-                absent = min(absent, set(required) - set(map(column_name, cells)), key=len)
-                if not absent:
-                    return cls(path, delimiter, _parse(path, text, delimiter), index)
-        raise NoHeaderError(f"{path}: the header row lacks {', '.join(sorted(absent))}.")
+        tops = {
+            delimiter: list(islice(_records(text, delimiter, options), _HEADER_WITHIN_LINES))
+            for delimiter in options.sep or ",;\t|"
+        }
+        delimiter = sheets_with_header(path, tops, required, options)[0]
+        lines: list[list[str]] = []
+        try:
+            lines.extend(_records(text, delimiter, options, strict=True))
+        except csv.Error as error:
+            raise QuotingError(
+                f"{path}, row {options.skiprows + len(lines) + 1}: {error}. "
+                "The file is cut off or has a stray quote."
+            ) from None
+        return cls.of(path, delimiter, lines, required, options)
+
+    @classmethod
+    def of(
+        cls,
+        path: Path,
+        delimiter: str,
+        lines: list[list[str]],
+        required: Collection[str],
+        options: SheetOptions,
+    ) -> "Sheet":
+        """`lines` follow the skipped rows, and `sheets_with_header` has accepted them."""
+        if options.column_names:
+            return cls(path, delimiter, [list(options.column_names), *lines], 0, options.skiprows)
+        header = next(n for n, cells in enumerate(lines) if not _lacking(cells, required))
+        return cls(path, delimiter, lines, header, options.skiprows + 1)
 
     @property
     def columns(self) -> list[str]:
         return [column_name(cell) for cell in self.lines[self.header]]
 
-    def rows(self) -> list[tuple[int, dict[str, str]]]:
+    def rows(self, clean: Callable[[str], str] = tidy) -> list[tuple[int, dict[str, str]]]:
         """Each row that is not blank, with the number that a spreadsheet shows for it."""
         columns = self.columns
         named = [name for name in columns if name]
@@ -61,8 +118,9 @@ class Sheet:
         )
         width = columns.index(named[-1]) + 1
         rows, faults = [], []
-        for number, line in enumerate(self.lines[self.header + 1 :], self.header + 2):
-            cells = list(map(tidy, line))
+        start = self.header + 1
+        for number, line in enumerate(self.lines[start:], self.first_number + start):
+            cells = list(map(clean, line))
             if not any(cells):
                 continue
             if len(cells) < width or any(cells[len(columns) :]):
@@ -74,7 +132,7 @@ class Sheet:
         refuse(
             faults,
             f"{self.path} has broken rows",
-            "The file may be cut off, or a cell may need quotes. Mend it or get it again.",
+            "The file may be cut off, or a cell may need quotes. Fix it or get it again.",
         )
         return rows
 
@@ -89,7 +147,40 @@ class Sheet:
         self.lines.append([as_text(record.get(name, "")) for name in self.columns])
         # Excel needs the byte-order mark that it wrote; other readers trip over a new one.
         marked = self.path.exists() and self.path.read_bytes().startswith(codecs.BOM_UTF8)
-        write_atomically(self.path, "\ufeff" * marked + _format(self.lines, self.delimiter))
+        encoding = "utf-8-sig" if marked else "utf-8"
+        write_atomically(self.path, _format(self.lines, self.delimiter).encode(encoding))
+
+
+def sheets_with_header(
+    path: Path,
+    candidates: Mapping[str, Sequence[Sequence[str]]],
+    required: Collection[str],
+    options: SheetOptions,
+) -> list[str]:
+    """Of several readings of a file, by delimiter or by worksheet, those that have the columns."""
+    tops = {name: lines[:_HEADER_WITHIN_LINES] for name, lines in candidates.items()}
+    if options.column_names:
+        if absent := _lacking(options.column_names, required):
+            raise NoHeaderError(f"{path}: column_names lacks {', '.join(sorted(absent))}.")
+        width = len(options.column_names)
+        fitting = [name for name, top in tops.items() if any(len(row) == width for row in top)]
+        if not fitting:
+            raise NoHeaderError(f"{path}: no row has {width} cells, one for each of column_names.")
+        return fitting
+    fitting = [name for name, top in tops.items() if not all(_lacking(r, required) for r in top)]
+    if not fitting:
+        rows = (row for top in tops.values() for row in top)
+        absent = min((_lacking(row, required) for row in rows), key=len, default=set(required))
+        raise NoHeaderError(f"{path}: the header row lacks {', '.join(sorted(absent))}.")
+    return fitting
+
+
+def tidy_block(text: str) -> str:
+    """Like `tidy`, but several lines keep their indent and tabs, which may be empty cells."""
+    if "\n" not in text.strip():
+        return tidy(text)
+    lines = strip(text.replace("\r\n", "\n").split("\n"), lambda line: not line.strip())
+    return unicodedata.normalize("NFC", "\n".join(lines).rstrip(" "))
 
 
 def as_id(cell: str, column: str) -> str:
@@ -119,22 +210,26 @@ def _format(rows: Iterable[Sequence[object]], delimiter: str) -> str:
     return out.getvalue()
 
 
-def _stream(text: str) -> io.StringIO:
-    return io.StringIO(text, newline=None)  # Any line ending, inside cells too, becomes "\n".
+def _records(
+    text: str, delimiter: str, options: SheetOptions, strict: bool = False
+) -> Iterator[list[str]]:
+    records = csv.reader(
+        io.StringIO(text, newline=None),  # Any line ending, inside cells too, becomes "\n".
+        delimiter=delimiter,
+        quoting=options.quoting or csv.QUOTE_MINIMAL,
+        quotechar=options.quotechar,
+        escapechar=options.escapechar,
+        skipinitialspace=True,
+        strict=strict,
+    )
+    return islice(records, options.skiprows, None)
 
 
-def _parse(path: Path, text: str, delimiter: str) -> list[list[str]]:
-    lines: list[list[str]] = []
-    try:
-        lines.extend(
-            csv.reader(_stream(text), delimiter=delimiter, strict=True, skipinitialspace=True)
-        )
-    except csv.Error as error:
-        raise ClaimTasksError(
-            f"{path}, row {len(lines) + 1}: {error}. The file is cut off or has a stray quote."
-        ) from None
-    return lines
+def _lacking(header: Iterable[str], required: Collection[str]) -> set[str]:
+    return set(required) - set(map(column_name, header))
 
 
+@lru_cache(maxsize=1024)
 def column_name(cell: str) -> str:
-    return "_".join(re.findall(r"[^\W_]+", cell.lower()))
+    """In lower case, with `_` between its words."""
+    return "_".join(re.findall(r"[^\W_]+", tidy(cell).lower()))

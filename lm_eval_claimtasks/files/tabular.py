@@ -1,7 +1,8 @@
-"""Rows with named cells, from a CSV, JSON, JSON Lines or Parquet file or a `datasets` data set."""
+"""Rows with named cells, from a CSV, Excel, JSON or Parquet file or a `datasets` data set."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -9,67 +10,102 @@ from lm_eval_claimtasks.core.errors import ClaimTasksError, refuse
 from lm_eval_claimtasks.files.checksums import checksum
 from lm_eval_claimtasks.files.disk import parse_json, read_text, write_atomically
 from lm_eval_claimtasks.files.once import until_changed
-from lm_eval_claimtasks.files.sheets import Sheet, column_name
+from lm_eval_claimtasks.files.sheets import (
+    NoHeaderError,
+    Sheet,
+    SheetOptions,
+    column_name,
+    tidy_block,
+)
+from lm_eval_claimtasks.files.workbooks import read_workbook
 from lm_eval_claimtasks.locations import cache_folder
 
 if TYPE_CHECKING:
     from datasets import Dataset
 
 _ROWS_AT_A_TIME = 64
-_ZIP_OR_OLE = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_ZIP, _OLD_EXCEL, _PARQUET = b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"PAR1"
+
+Cells = Mapping[str, Any]
+"""One row. Column names are in lower case, with `_` between their words."""
 
 
 @dataclass(frozen=True)
-class Rows:
+class NamedRows:
     source: str
-    cells: Mapping[str, Mapping[str, Any]]
-    """By the row's place, such as `row 2`. Column names are in lower case, joined by `_`."""
+    cells: Mapping[str, Cells]
+    """By the row's place, such as `row 2`."""
+    delimiter: str = ""
+    """What separates the cells, if the rows are from a text file such as a CSV."""
+    class_names: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """For each `ClassLabel` column, the names of its numbers. Its cells hold the names."""
 
-    @property
+    @cached_property
     def columns(self) -> list[str]:
         return list(dict.fromkeys(name for row in self.cells.values() for name in row))
 
 
 @until_changed
-def file_rows(path: Path, required: tuple[str, ...]) -> Rows:
+def file_rows(
+    path: Path, required: tuple[str, ...], options: SheetOptions | None = None
+) -> NamedRows:
     """An embedded image becomes the `Path` of a file in the cache."""
+    options = options or SheetOptions()
     try:
         with path.open("rb") as file:
             start = file.read(4)
     except OSError as error:
         raise ClaimTasksError(f"{path}: {error.strerror}") from None
-    if start in _ZIP_OR_OLE:
-        raise ClaimTasksError(f"{path} is a workbook or an archive. Save it as 'CSV UTF-8'.")
-    if start == b"PAR1":
-        records = _numbered(_parquet_records(path))
+    if start == _OLD_EXCEL:
+        raise ClaimTasksError(f"{path} is an old or encrypted workbook. Save it as a plain .xlsx.")
+    if start == _ZIP:
+        _allow_options(path, options, "column_names", "skiprows", "sheet_name")
+        rows = _sheet_rows(read_workbook(path, required, options))
+    elif start == _PARQUET:
+        _allow_options(path, options)
+        rows = _parquet_rows(path)
     elif path.suffix.lower() in (".json", ".jsonl", ".ndjson"):
-        records = _json_records(path)
+        _allow_options(path, options)
+        rows = _named(str(path), _json_records(path))
     else:
-        cells = {f"row {number}": row for number, row in Sheet.read(path, required).rows()}
-        return _checked(Rows(str(path), cells), required)
-    return _checked(_named(str(path), records), required)
+        _allow_options(path, options, *vars(options).keys() - {"sheet_name"})
+        rows = _sheet_rows(Sheet.read(path, required, options))
+    return _checked(rows, required)
 
 
-def dataset_rows(dataset: "Dataset", source: str, required: Collection[str]) -> Rows:
+def dataset_rows(dataset: "Dataset", source: str, required: Collection[str]) -> NamedRows:
     batches = dataset.with_format("arrow").iter(_ROWS_AT_A_TIME)
-    return _checked(_named(source, _numbered(_decoded(batches, dataset.features))), required)
+    return _checked(_arrow_rows(source, batches, dataset.features), required)
 
 
-def _checked(rows: Rows, required: Collection[str]) -> Rows:
+def _allow_options(path: Path, options: SheetOptions, *allowed: str) -> None:
+    refuse(
+        (name for name in options.given() if name not in allowed),
+        f"Options that cannot take effect on a file such as {path}",
+        "Remove them.",
+    )
+
+
+def _checked(rows: NamedRows, required: Collection[str]) -> NamedRows:
     if not rows.cells:
         raise ClaimTasksError(f"{rows.source} has no rows.")
     if absent := sorted(set(required) - set(rows.columns)):
-        raise ClaimTasksError(
+        raise NoHeaderError(
             f"{rows.source} lacks {', '.join(absent)}. It has {', '.join(rows.columns)}."
         )
     return rows
+
+
+def _sheet_rows(sheet: Sheet) -> NamedRows:
+    cells = {f"row {number}": row for number, row in sheet.rows(tidy_block)}
+    return NamedRows(str(sheet.path), cells, sheet.delimiter)
 
 
 def _numbered(records: Iterable[object]) -> dict[str, object]:
     return {f"row {number}": record for number, record in enumerate(records, 1)}
 
 
-def _named(source: str, records: Mapping[str, object]) -> Rows:
+def _named(source: str, records: Mapping[str, object]) -> NamedRows:
     cells, faults = {}, []
     for place, record in records.items():
         if not isinstance(record, dict):
@@ -78,8 +114,8 @@ def _named(source: str, records: Mapping[str, object]) -> Rows:
         cells[place] = {column_name(name): cell for name, cell in record.items()}
         if len(cells[place]) < len(record):
             faults.append(f"{place}: two fields have the same name")
-    refuse(faults, f"{source} has faulty rows", "Mend them.")
-    return Rows(source, cells)
+    refuse(faults, f"{source} has faulty rows", "Fix them.")
+    return NamedRows(source, cells)
 
 
 def _json_records(path: Path) -> dict[str, object]:
@@ -91,26 +127,35 @@ def _json_records(path: Path) -> dict[str, object]:
     return {f"line {n}": parse_json(line, f"{path}, line {n}") for n, line in lines if line.strip()}
 
 
-def _parquet_records(path: Path) -> list[dict[str, Any]]:
+def _parquet_rows(path: Path) -> NamedRows:
     import pyarrow.parquet
     from datasets import Features
 
     try:
         with pyarrow.parquet.ParquetFile(path) as file:
             features = Features.from_arrow_schema(file.schema_arrow)
-            return list(_decoded(file.iter_batches(_ROWS_AT_A_TIME), features))
+            return _arrow_rows(str(path), file.iter_batches(_ROWS_AT_A_TIME), features)
     except (pyarrow.ArrowException, OSError, ValueError) as error:
         raise ClaimTasksError(f"{path}: damaged or cut off ({error})") from None
 
 
-def _decoded(batches: Iterable[Any], features: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
-    # A `ClassLabel` column holds numbers, and its feature their names.
-    names = {name: dict(enumerate(f.names)) for name, f in features.items() if hasattr(f, "names")}
+def _arrow_rows(source: str, batches: Iterable[Any], features: Mapping[str, Any]) -> NamedRows:
+    from datasets import ClassLabel
+
+    classes = {name: f.names for name, f in features.items() if isinstance(f, ClassLabel)}
+    rows = _named(source, _numbered(_decoded(batches, classes)))
+    return replace(rows, class_names={column_name(name): classes[name] for name in classes})
+
+
+def _decoded(
+    batches: Iterable[Any], classes: Mapping[str, Sequence[str]]
+) -> Iterator[dict[str, Any]]:
+    names = {column: dict(enumerate(classes[column])) for column in classes}
     for batch in batches:
         for record in batch.to_pylist():
             yield {
-                name: names[name].get(cell) if name in names else _with_files(cell)
-                for name, cell in record.items()
+                column: names[column].get(cell) if column in names else _with_files(cell)
+                for column, cell in record.items()
             }
 
 

@@ -1,93 +1,94 @@
 """A plain table of claims, a row each, as checked `Claim`s."""
 
 import ast
-import json
-import re
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from more_itertools import always_iterable, map_reduce
 
-from lm_eval_claimtasks.core.answers import Answers, Meaning
 from lm_eval_claimtasks.core.claims import Claim, pair_id
 from lm_eval_claimtasks.core.errors import refuse
 from lm_eval_claimtasks.core.fingerprints import fingerprint
 from lm_eval_claimtasks.files.disk import tidy
-from lm_eval_claimtasks.files.sheets import as_id
-from lm_eval_claimtasks.files.tabular import Rows
-
-FIELDS = ("claim", "label", "image", "caption", "table", "context", "id", "pair", "cluster")
-
-# No numbers: 0 is "supports" in some data sets and "refutes" in others.
-_SPELLINGS = {
-    Meaning.SUPPORT: "support supports supported supporting true yes entail entails entailed "
-    "entailment",
-    Meaning.REFUTE: "refute refutes refuted refuting false no contradict contradicts contradicted "
-    "contradiction",
-    Meaning.NOT_ENOUGH_INFO: "nei not_enough_info not_enough_information not_enough_evidence "
-    "notenoughinfo noinfo no_info insufficient_information insufficient_evidence neutral "
-    "unverifiable",
-}
-USUAL_LABELS = {word: meaning for meaning, words in _SPELLINGS.items() for word in words.split()}
+from lm_eval_claimtasks.files.sheets import as_id, tidy_block
+from lm_eval_claimtasks.files.tabular import Cells, NamedRows
+from lm_eval_claimtasks.tasks.label_spellings import spelling
 
 Fields = Mapping[str, Any]
-"""A row's cells under the names in `FIELDS`, and under `facets` a mapping of its other cells."""
+"""A row under our names: `claim` and `label`, and any of `image` (a list of names), `caption`,
+`table`, `context`, `id`, `pair`, `cluster` and `facets` (a mapping of its other cells)."""
+
+
+class NestedObjectError(ValueError):
+    """An object with named fields was used as text. Any of its fields may give the label away."""
+
+    def __init__(self) -> None:
+        super().__init__("a nested object cannot be used as text")
 
 
 def to_claims(
-    rows: Rows,
-    fields: Callable[[Mapping[str, Any]], Fields],
-    answers: Answers,
-    labels: Mapping[str, Meaning] = USUAL_LABELS,
+    rows: NamedRows, fields: Callable[[Cells], Fields], spellings: Mapping[str, str]
 ) -> list[Claim]:
     """`fields` may raise ValueError. An image stays a name, for the reader to find."""
     claims, faults = [], []
     copies: Counter[str] = Counter()
     for place, cells in rows.cells.items():
         try:
-            claim = _claim(fields(cells), answers, labels)
+            claim = _claim(fields(cells), spellings)
         except ValueError as error:
             faults.append(f"{place}: {error}")
             continue
         if not claim.id:  # From the content, so that it survives sorting and filtering of the rows.
-            stem = fingerprint([claim.text, claim.caption, _evidence(claim)])[:10]
-            copies[stem] += 1
-            claim = replace(claim, id=f"{stem}-{copies[stem]}")
+            digest = fingerprint([claim.text, claim.caption, _evidence(claim)])[:10]
+            copies[digest] += 1
+            claim = replace(claim, id=f"{digest}-{copies[digest]}")
         claims.append(claim)
-    ids, pairs = Counter(c.id for c in claims), Counter(c.pair for c in claims if c.pair)
-    faults += [f"duplicate id {name}, in {n} rows" for name, n in ids.items() if n > 1]
-    faults += [f"pair {name} has {n} rows, not two" for name, n in pairs.items() if n > 2]
-    refuse(faults, f"{rows.source} has faulty rows", "Mend them.")
+    ids = Counter(claim.id for claim in claims)
+    faults += [f"duplicate id {name}, in {count} rows" for name, count in ids.items() if count > 1]
+    faults += _pair_faults(claims)
+    refuse(faults, f"{rows.source} has faulty rows", "Fix them.")
     return _clustered(claims)
 
 
 def cell_text(cell: object) -> str:
+    """A list gives a line for each item. Raises NestedObjectError for an object."""
+    if isinstance(cell, str):
+        return tidy(cell.replace("\r\n", "\n"))
     if cell is None or cell != cell:  # pandas writes an empty cell as NaN.
         return ""
     if isinstance(cell, float) and cell.is_integer():
         return str(int(cell))
-    if isinstance(cell, list):
+    if isinstance(cell, list | tuple):
         return "\n".join(map(cell_text, cell))
-    if isinstance(cell, dict):
-        return json.dumps(cell, ensure_ascii=False, default=str)
-    return tidy(str(cell).replace("\r\n", "\n"))
+    if isinstance(cell, Mapping):
+        raise NestedObjectError
+    return tidy(str(cell))
 
 
-def spelling(label: object) -> str:
-    """One form for all the ways to write a label."""
-    text = cell_text(label).lower()
-    if re.fullmatch(r"[+-]?\d[\d.]*", text):
-        return re.sub(r"^\+|\.0+$", "", text)
-    # Other signs stay, since they can be all that tells two labels apart.
-    words = re.sub(r"^[\"'*]+(?=\w)|(?<=\w)[\"'*.]+$", "", text)
-    return re.sub(r"[\s_]+|(?<=\w)-(?=\w)", "_", words)
+def table_text(table: object) -> str:
+    """Text, or a list of lines or of rows, as text in which empty cells keep their place."""
+    if isinstance(table, list | tuple):
+        return "\n".join(map(_table_line, table))
+    return tidy_block(table) if isinstance(table, str) else cell_text(table)
+
+
+def _table_line(line: object) -> str:
+    if isinstance(line, list | tuple):
+        return " | ".join(map(_table_cell, line))
+    return line.strip("\r\n") if isinstance(line, str) else cell_text(line)
+
+
+def _table_cell(cell: object) -> str:
+    """Without the line breaks and separators that would move the cells after it."""
+    line_break = " " if isinstance(cell, str) else "; "
+    return cell_text(cell).replace("\n", line_break).replace(" | ", r" \| ")
 
 
 def listed(cell: object) -> list[Any]:
-    """A list as it is, or as JSON or pandas writes one into a CSV cell."""
+    """A list as it is, or as JSON or pandas writes one into a CSV cell, without empty items."""
     if isinstance(cell, str) and cell.startswith(("['", '["', "[]")):
         try:
             cell = ast.literal_eval(cell)
@@ -96,15 +97,13 @@ def listed(cell: object) -> list[Any]:
     return [each for each in always_iterable(cell, (str, dict)) if cell_text(each)]
 
 
-def _claim(row: Fields, answers: Answers, labels: Mapping[str, Meaning]) -> Claim:
+def _claim(row: Fields, spellings: Mapping[str, str]) -> Claim:
     if not (text := cell_text(row["claim"])):
         raise ValueError("the claim is empty")
-    meaning = labels.get(spelling(row["label"]))
-    if meaning is None or meaning not in answers.meanings:
-        raise ValueError(
-            f"the label {cell_text(row['label'])[:40]!r} is no known spelling of "
-            f"{' or '.join(answers.labels)}"
-        )
+    written = cell_text(row["label"])
+    if not (label := spellings.get(spelling(written))):
+        labels = " or ".join(dict.fromkeys(spellings.values()))
+        raise ValueError(f"the label {written[:40]!r} is no known spelling of {labels}")
     name, pair, cluster = (as_id(cell_text(row.get(key)), key) for key in ("id", "pair", "cluster"))
     if "id" in row and not name:
         raise ValueError("the id is empty")
@@ -113,29 +112,42 @@ def _claim(row: Fields, answers: Answers, labels: Mapping[str, Meaning]) -> Clai
         for facet, cell in row.get("facets", {}).items()
     }
     return Claim(
-        name,
-        answers.meanings[meaning],
-        cluster,
-        text,
-        cell_text(row.get("caption")),
-        pair_id(pair),
-        facets,
-        tuple(map(Path, row.get("image", ()))),
-        _table_text(row.get("table")),
-        cell_text(row.get("context")),
+        id=name,
+        label=label,
+        cluster=cluster,
+        text=text,
+        caption=cell_text(row.get("caption")),
+        pair=pair_id(pair),
+        facets=facets,
+        images=tuple(map(Path, row.get("image", ()))),
+        table=table_text(row.get("table")),
+        context=tidy_block(row.get("context") or ""),
     )
 
 
-def _table_text(cell: object) -> str:
-    if isinstance(cell, list) and all(isinstance(line, list) for line in cell):
-        return "\n".join(" | ".join(map(cell_text, line)) for line in cell)
-    return cell_text(cell)
+def _pair_faults(claims: Sequence[Claim]) -> Iterator[str]:
+    paired = (claim for claim in claims if claim.pair)
+    for pair, labels in map_reduce(paired, lambda c: c.pair, lambda c: c.label).items():
+        if len(labels) > 2:
+            yield f"pair {pair} has {len(labels)} rows, not two"
+        elif len(set(labels)) < len(labels):
+            yield f"pair {pair} has the same label twice ({labels[0]}), not two different labels"
 
 
 def _evidence(claim: Claim) -> list[str]:
-    # The folder of an embedded image is the machine's own.
+    # The folder of an embedded image differs from machine to machine.
     images = [path.name if path.is_absolute() else path.as_posix() for path in claim.images]
     return [*images, claim.table, claim.context]
+
+
+def _links(claim: Claim) -> list[object]:
+    """What joins the claim to the others that have it too: its evidence and its pair."""
+    links: list[object] = list(claim.images)
+    if not links and (text := claim.table or claim.context):
+        links.append(text)
+    if claim.pair:
+        links.append(("pair", claim.pair))
+    return links
 
 
 def _clustered(claims: Sequence[Claim]) -> list[Claim]:
@@ -144,15 +156,11 @@ def _clustered(claims: Sequence[Claim]) -> list[Claim]:
         return list(claims)
     from scipy.cluster.hierarchy import DisjointSet
 
-    def ties(claim: Claim) -> list[object]:
-        evidence = claim.images or ([claim.table or claim.context])
-        return [*filter(None, evidence), *([("pair", claim.pair)] if claim.pair else [])]
-
     groups = DisjointSet(range(len(claims)))
     first: dict[object, int] = {}
     for index, claim in enumerate(claims):
-        for tie in ties(claim):
-            groups.merge(first.setdefault(tie, index), index)
+        for link in _links(claim):
+            groups.merge(first.setdefault(link, index), index)
     members = map_reduce(range(len(claims)), groups.__getitem__, claims.__getitem__)
     names = {
         root: min((c.cluster for c in group if c.cluster), default=min(c.id for c in group))

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from lm_eval_claimtasks.core.benchmarks import Benchmark, Figure
-from lm_eval_claimtasks.core.claims import Split
+from lm_eval_claimtasks.core.claims import Claim, Split
 from lm_eval_claimtasks.core.errors import ClaimTasksError, refuse
 from lm_eval_claimtasks.core.options import Options, is_meant_for_us
-from lm_eval_claimtasks.core.readers import OpenReader, Reader
+from lm_eval_claimtasks.core.readers import Evidence, OpenReader, Reader
 from lm_eval_claimtasks.core.settings import FROM_DATA, Setting
 from lm_eval_claimtasks.scoring.labels import parse_label
 from lm_eval_claimtasks.scoring.metrics import Tally, higher_is_better, metric_names
@@ -108,7 +108,7 @@ class TaskSpec:
             tuple(recorded["metrics"]),
             labels=tuple(recorded.get("labels", ())),
             spellings=recorded.get("label_spellings", {}),
-            configured_reader=_without_yaml if recorded.get("needs_yaml") else None,
+            configured_reader=_ReaderWithoutYaml if recorded.get("needs_yaml") else None,
         )
         spec._require("the benchmark", benchmark, benchmark_names())
         spec._require("the setting", setting, spec.benchmark.settings)
@@ -208,9 +208,19 @@ class TaskSpec:
         return scorer
 
 
-def _without_yaml(_options: Options, _setting: Setting, _split: str) -> Reader:
-    """The reader of a stored run whose columns and labels a YAML mapped."""
-    raise ClaimTasksError("Only the task's YAML says how to read its claims: give --include_path.")
+class _ReaderWithoutYaml(Reader):
+    """For a stored run whose columns and labels a YAML mapped. The default could misread them."""
+
+    _MESSAGE = "Only the task's YAML says how to read its claims: give --include_path."
+
+    def __init__(self, options: Options, _setting: Setting, _split: str) -> None:
+        self.folder = options.data_folder
+
+    def split(self) -> Split:
+        raise ClaimTasksError(self._MESSAGE)
+
+    def evidence(self, claims: Sequence[Claim]) -> Evidence:
+        raise ClaimTasksError(self._MESSAGE)
 
 
 def _listed_metrics(task: str, listed: object) -> tuple[str, ...]:

@@ -5,9 +5,8 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
-from lm_eval_claimtasks.core.answers import Answers, Meaning
+from lm_eval_claimtasks.core.answers import Answers
 from lm_eval_claimtasks.core.claims import Claim, Split
 from lm_eval_claimtasks.core.errors import first_few
 from lm_eval_claimtasks.core.fingerprints import fingerprint
@@ -16,14 +15,13 @@ from lm_eval_claimtasks.core.readers import CUSTOM_DATA, UNVERIFIED_IMAGES, Evid
 from lm_eval_claimtasks.core.settings import Setting
 from lm_eval_claimtasks.files.downloads import Remote
 from lm_eval_claimtasks.files.store import Store
-from lm_eval_claimtasks.files.tabular import Rows, file_rows
-from lm_eval_claimtasks.tasks.claim_table import USUAL_LABELS, Fields, to_claims
+from lm_eval_claimtasks.files.tabular import Cells, NamedRows, file_rows
+from lm_eval_claimtasks.tasks.claim_table import Fields, to_claims
+from lm_eval_claimtasks.tasks.label_spellings import usual_spellings
 
 
 class TableReader(Reader):
-    """Its claims come whole, but for their images, which are still names."""
-
-    spellings: Mapping[str, Meaning] = USUAL_LABELS
+    """`split` gives complete claims, except that their images are names, not yet files."""
 
     @abstractmethod
     def find_images(self, names: Collection[Path]) -> tuple[Mapping[Path, Path], str]:
@@ -32,13 +30,12 @@ class TableReader(Reader):
     def evidence(self, claims: Sequence[Claim]) -> Evidence:
         names = dict.fromkeys(name for claim in claims for name in claim.images)
         files, cure = self.find_images(names)
-        complete = [
-            replace(claim, images=tuple(files[name] for name in claim.images))
-            if claim.images
-            else claim
-            for claim in claims
-            if all(name in files for name in claim.images)
-        ]
+        complete = []
+        for claim in claims:
+            if not claim.images:
+                complete.append(claim)
+            elif all(name in files for name in claim.images):
+                complete.append(replace(claim, images=tuple(files[name] for name in claim.images)))
         if not (absent := [name.as_posix() for name in names if name not in files]):
             return Evidence(complete)
         count = f"{len(claims) - len(complete):,} of {len(claims):,} claims lack an image"
@@ -75,8 +72,8 @@ class PinnedReader(TableReader):
         self.setting, self.split_name = setting, split
 
     @abstractmethod
-    def fields(self, cells: Mapping[str, Any]) -> Fields:
-        """A cell that is not passed on reaches neither a prompt nor a log."""
+    def fields(self, cells: Cells) -> Fields:
+        """The row under our names. A cell that is left out reaches neither a prompt nor a log."""
 
     def all_answers(self) -> Answers:
         """The file's labels. A setting with fewer leaves the other rows out."""
@@ -86,14 +83,14 @@ class PinnedReader(TableReader):
         return {}, ""
 
     @cached_property
-    def rows(self) -> Rows:
+    def rows(self) -> NamedRows:
         file = self.FILES[self.split_name]
         return file_rows(self.store.fetch(file.name, file.remote), self.COLUMNS)
 
     @cached_property
     def _split(self) -> Split:
         file = self.FILES[self.split_name]
-        every = to_claims(self.rows, self.fields, self.all_answers())
+        every = to_claims(self.rows, self.fields, usual_spellings(self.all_answers()))
         claims = [claim for claim in every if claim.label in self.setting.labels]
         if content_digest(every) != file.digest:
             return Split(claims, len(claims), None, (CUSTOM_DATA,))

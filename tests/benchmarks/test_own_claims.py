@@ -135,7 +135,7 @@ def test_what_pandas_writes_gives_the_same_documents(folder, name):
         ({"image": "none.png"}, "1 of 4 claims lack an image .none.png.*relative to"),
         ({"image": "my.csv"}, "my.csv: not an image"),
         ({"image": "https://example.invalid/a.png"}, "is an address"),
-        ({"table": "pics/red.png"}, "the table must be the text itself"),
+        ({"table": "pics/red.png"}, "table: it must be the text itself"),
     ],
 )
 def test_a_faulty_row_is_named(folder, cells, message):
@@ -151,12 +151,12 @@ def test_a_faulty_row_is_named(folder, cells, message):
         ("a.csv", b"claim,label,figure\nx,true,pics/red.png\n", "figure holds images"),
         ("a.csv", b"claim,label,fig\nx,true,a.png?raw=1\ny,no,n/a\n", "fig holds images"),
         ("a.csv", b"claim,label,image,b\nx,no,pics/red.png,pics/blue.png\n", "b holds images"),
-        ("a.csv", b"claim,label,table\nx,true,tables/t1.csv\n", "must be the text itself"),
+        ("a.csv", b"claim,label,table\nx,true,tables/t1.csv\n", "no file tables/t1.csv"),
         ("a.csv", b"claim,label,pair\na,true,1\nb,no,1\nc,no,1\n", "pair 1 has 3 rows"),
         ("a.jsonl", b'{"claim": "x", "label": true}\n{"claim', "line 2: not valid JSON"),
         ("a.jsonl", b'{"claim": "x", "label": true}\n7', "line 2: not an object"),
         ("a.parquet", b"PAR1 and no more", "damaged or cut off"),
-        ("a.xlsx", b"PK\x03\x04", "workbook"),
+        ("a.xlsx", b"PK\x03\x04", "not an .xlsx workbook"),
     ],
 )
 def test_a_faulty_file_is_refused(folder, name, content, message):
@@ -205,7 +205,12 @@ def test_a_yaml_maps_columns_and_labels(folder):
         ({"file": "a", "split": "b"}, "", "split takes effect only beside dataset"),
         ({"columns": {"picture": "a"}}, "", "picture is none of"),
         ({"labels": {"A b": "support", "a_b": "refute"}}, "", "two meanings"),
-        ({"labels": {"a": "perhaps"}}, "", "perhaps is none of"),
+        ({"labels": {"a": "suport"}}, "", "misspelling of support"),
+        ({"labels": {"a": "None"}}, "", "write null without quotes"),
+        ({"columns": {"table": ["a", "b"]}}, "", r"Write table: .{{ a }}.n{{ b }}"),
+        ({"columns": {"table": "{{ a"}}, "", "table is not a valid template"),
+        ({"file": "my.csv", "sheet_name": "a"}, "", "(?s)cannot take effect.*sheet_name"),
+        ({"file": "my.csv", "sep": "::"}, "", "dataset_kwargs.sep"),
         ({"file": "my.csv", "columns": {"caption": "title"}}, "", "lacks title"),
         ({}, "test_split: Test", "test_split Test is none of test"),
         ({}, "dataset_name: main", "dataset_name main is none of"),
@@ -296,7 +301,7 @@ def finished(tmp_path_factory):
 
     folder = with_pictures(tmp_path_factory.mktemp("own"))
     more = [
-        ROWS[3] | {"id": f"x{n}", "table": str(n), "claim": word, "label": word}
+        ROWS[3] | {"id": f"x{n}", "table": f"a | {n}", "claim": word, "label": word}
         for n, word in enumerate(["yes", "no"] * 4)
     ]
     write_csv(folder / "my.csv", ROWS + more)

@@ -13,8 +13,13 @@ _HEADINGS = {"caption": "Caption: ", "table": "Table:\n", "context": "Context: "
 def verdict(doc: Doc) -> str:
     texts = [heading + doc[field] for field, heading in _HEADINGS.items() if doc[field]]
     task = "Check a claim against the evidence above" if texts or doc["images"] else "Check a claim"
-    labels = "\n".join(f"- {label}: {_MEANINGS[label]}." for label in doc["labels"])
+    labels = "\n".join(map(_label_line, doc["labels"]))
     *others, last = doc["labels"]
-    ask = f"Reply with one word, {', '.join(others)} or {last}, for this claim."
+    form = "one word" if set(doc["labels"]) <= _MEANINGS.keys() else "the label alone"
+    ask = f"Reply with {form}, {', '.join(others)} or {last}, for this claim."
     parts = [*texts, f"{task}. The labels are:\n{labels}", f"{ask}\nClaim: {doc['claim']}"]
     return f"{IMAGE}\n" * len(doc["images"]) + "\n\n".join(parts)
+
+
+def _label_line(label: str) -> str:
+    return f"- {label}: {_MEANINGS[label]}." if label in _MEANINGS else f"- {label}"
