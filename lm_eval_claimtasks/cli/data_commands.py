@@ -1,12 +1,29 @@
-"""The commands that prepare data."""
+"""The commands that check, export and prepare data. Each imports its code only when it is run."""
 
+import math
 from pathlib import Path
 from typing import Annotated
 
 import typer
-from typer import Option
+from typer import Argument, Option
 
-from lm_eval_claimtasks.cli.arguments import Data, IncludePath, Metadata, Tasks, options_from
+from lm_eval_claimtasks.cli.arguments import (
+    Data,
+    IncludePath,
+    Metadata,
+    Output,
+    Tasks,
+    options_from,
+    split_names,
+)
+from lm_eval_claimtasks.cli.terminal import escaped
+
+_Shots = Annotated[
+    int | None, Option("--num_fewshot", "--num-fewshot", min=0, help="As for lm_eval.")
+]
+_SystemInstruction = Annotated[
+    str | None, Option("--system_instruction", "--system-instruction", help="As for lm_eval.")
+]
 
 
 def check(
@@ -14,11 +31,49 @@ def check(
     data: Data = None,
     metadata: Metadata = "{}",
     include_path: IncludePath = None,
+    num_fewshot: _Shots = None,
 ) -> None:
-    """Download what is public, and say what each task has and lacks."""
-    from lm_eval_claimtasks.cli import preparing
+    """Download what is public, build each task's prompts, and say whether it can run."""
+    options = options_from(data, metadata)
+    from lm_eval_claimtasks.cli import checking
+    from lm_eval_claimtasks.harness.commands.dry_run import PromptFlags
 
-    raise typer.Exit(preparing.check(tasks or [], options_from(data, metadata), include_path))
+    names = list(dict.fromkeys(split_names(tasks)))
+    flags = PromptFlags(num_fewshot=num_fewshot)
+    raise typer.Exit(checking.check(names, options, include_path, flags))
+
+
+def export(
+    task: Annotated[str, Argument(help="One task.")],
+    output: Output,
+    limit: Annotated[
+        float | None, Option(help="The sample that lm_eval takes with this --limit.")
+    ] = None,
+    with_labels: Annotated[
+        bool,
+        Option("--with-labels", help="Add each answer as the assistant's turn, for training."),
+    ] = False,
+    data: Data = None,
+    metadata: Metadata = "{}",
+    include_path: IncludePath = None,
+    num_fewshot: _Shots = None,
+    system_instruction: _SystemInstruction = None,
+) -> None:
+    """Write the prompts that a run would send, as JSON Lines of id, messages and images."""
+    if limit is not None and not 0 < limit < math.inf:
+        raise typer.BadParameter("give a number of claims above 0.", param_hint="--limit")
+    options = options_from(data, metadata)
+    from lm_eval_claimtasks.harness.commands import exporting
+    from lm_eval_claimtasks.harness.commands.dry_run import PromptFlags
+
+    flags = PromptFlags(limit, num_fewshot, system_instruction)
+    built = exporting.export(task, output, options, include_path, flags, with_labels)
+    notes = f" ({'; '.join(built.asked.notes)})" if built.asked.notes else ""
+    print(escaped(f"Wrote {len(built.instances):,} prompts of {task}{notes} to {output}."))
+    for remark in built.loaded.split.remarks:
+        print(escaped(remark))
+    if not with_labels:
+        print("Give a model only the messages and pixels: ids and file names can reveal labels.")
 
 
 def generate(

@@ -1,16 +1,18 @@
 """The `claimtasks` command and its subcommands."""
 
 import gc
+import logging
 import sys
 
 import typer
 
 from lm_eval_claimtasks.cli.analysis_commands import audit, cost, score, submit
 from lm_eval_claimtasks.cli.compare_command import compare
-from lm_eval_claimtasks.cli.data_commands import check, generate, graphs, tables
+from lm_eval_claimtasks.cli.data_commands import check, export, generate, graphs, tables
 from lm_eval_claimtasks.cli.leaderboard_command import leaderboard
 from lm_eval_claimtasks.cli.report_command import report
-from lm_eval_claimtasks.core.errors import ClaimTasksError
+from lm_eval_claimtasks.cli.terminal import escaped
+from lm_eval_claimtasks.core.errors import ClaimTasksError, log
 
 app = typer.Typer(
     help="Prepare data for the claim-verification tasks, and study finished runs.",
@@ -25,6 +27,7 @@ for command in (
     generate,
     tables,
     graphs,
+    export,
     score,
     submit,
     compare,
@@ -36,9 +39,21 @@ for command in (
     app.command()(command)
 
 
+class _EscapingFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return escaped(super().format(record))
+
+
 def main() -> None:
-    gc.set_threshold(100_000)  # Runs are many small objects, which collecting only scans again.
+    # A run's records are many small objects that stay alive, so collecting often is wasted work.
+    gc.set_threshold(100_000)
+    warnings = logging.StreamHandler()
+    warnings.setLevel(logging.WARNING)
+    warnings.setFormatter(_EscapingFormatter())
+    log.addHandler(warnings)
     try:
         app()
     except (ClaimTasksError, OSError) as error:
-        sys.exit(f"Error: {error}")
+        sys.exit(escaped(f"Error: {error}"))
+    finally:
+        log.removeHandler(warnings)

@@ -1,6 +1,5 @@
-"""What the `claimtasks` commands that prepare data do and print. Each returns its exit status."""
+"""The work of `claimtasks generate`, `tables` and `graphs`. Each returns its exit status."""
 
-from collections.abc import Sequence
 from pathlib import Path
 
 from tqdm import tqdm
@@ -9,41 +8,9 @@ from lm_eval_claimtasks.benchmarks.claimsynth import generate as generator
 from lm_eval_claimtasks.benchmarks.climateviz.extraction import add_tables, pending_tables
 from lm_eval_claimtasks.benchmarks.climateviz.graphs import pending_graphs
 from lm_eval_claimtasks.benchmarks.climateviz.library import Library
-from lm_eval_claimtasks.core.errors import ClaimTasksError, first_few
+from lm_eval_claimtasks.core.errors import first_few
 from lm_eval_claimtasks.core.options import Options
 from lm_eval_claimtasks.files.disk import require_writable
-from lm_eval_claimtasks.tasks import catalog
-from lm_eval_claimtasks.tasks.loading import load
-
-
-def check(names: Sequence[str], options: Options, include_path: Path | None = None) -> int:
-    named = catalog.named(names, include_path)
-    print(f"Data folder: {options.data_folder}")
-    said: set[str] = set()
-    for spec in [
-        each.with_options(options) for each in named or catalog.tasks(include_path).values()
-    ]:
-        try:
-            loaded = load(spec, options)
-            spec.triplet_scorer(options)
-        except ClaimTasksError as error:
-            print(f"cannot run  {spec.name}")
-            # Many tasks lack the same file, and the advice needs saying once.
-            lines = str(error).removeprefix(f"{spec.name} cannot run:\n").splitlines()
-            print(
-                *[f"    {line}" for line in lines if line not in said] or ["    As above."],
-                sep="\n",
-            )
-            said.update(lines)
-            continue
-        labelled = sum(claim.label is not None for claim in loaded.claims)
-        has = [f"{len(loaded.claims):,} claims"]
-        has += [f"{len(loaded.pictures):,} images"] if loaded.pictures else []
-        notes = dict.fromkeys(
-            [*has, *loaded.split.describe(labelled), *loaded.notes, *loaded.departures]
-        )
-        print(f"ready       {spec.name}: {'; '.join(notes)}", flush=True)
-    return int(bool(said and named))
 
 
 def generate(folder: Path, charts: int | None, seed: int) -> int:

@@ -35,6 +35,11 @@ def two_images(doc: Doc) -> str:
     return _prompt(f"evidence_id_1:\n{IMAGE}\nevidence_id_2:\n{IMAGE}\n", _CHOICE, doc)
 
 
+def answer(doc: Doc) -> str:
+    """The gold label as the prompts ask for it, for `claimtasks export --with-labels`."""
+    return f"<ans>{doc['label']}</ans>"
+
+
 def _prompt(evidence: str, instruction: str, doc: Doc) -> str:
     parts = [
         f"{heading}: {doc[field]}"
