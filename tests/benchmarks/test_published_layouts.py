@@ -182,6 +182,7 @@ def test_the_label_cannot_be_mapped_into_the_prompt(read, columns):
     [
         "{{ [table.head] + table.rows }}",
         "{{ table.head }}\n{{ table.rows }}",
+        "{{ table.head | map('lower') ~ '\n' ~ table.rows | join('\n') }}",
         "{% for row in [table.head] + table.rows %}{{ row | join(' | ') }}\n{% endfor %}",
     ],
 )

@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
+from functools import wraps
 from typing import Any
 
 import jinja2
@@ -20,6 +21,7 @@ CellPath = tuple[str | int, ...]
 
 _WRITTEN_OBJECT = re.compile(r"""[\s\[]*\{\s*("[^"\n]*"|'[^'\n]*')\s*:""")
 _WRITTEN_LIST = re.compile(r"""\[\s*["'\[\]]""")
+_LAZY_FILTERS = ("map", "select", "selectattr", "reject", "rejectattr", "unique", "items", "batch")
 
 
 def holds_object(cell: object) -> bool:
@@ -85,6 +87,8 @@ class _RowEnvironment(jinja2.Environment):
         self.filters["regex_replace"] = _regex_replace
         for dumping_filter in ("tojson", "pprint"):
             del self.filters[dumping_filter]
+        for name in _LAZY_FILTERS:
+            self.filters[name] = _eager(self.filters[name])
 
     def getattr(self, obj: Any, attribute: str) -> Any:
         """A field called `values` or `items` is the field, not the method of that name."""
@@ -112,6 +116,23 @@ class _NestedObject(Mapping[str, Any]):
         raise NestedObjectError
 
 
+class _PrintableList(list[object]):
+    """A list that filters such as `join` and `trim` see as text, not in Python's notation."""
+
+    def __repr__(self) -> str:
+        return _table_output(self)
+
+
+def _eager(lazy_filter: Callable[..., Any]) -> Callable[..., _PrintableList]:
+    """Joined to a text, a filter's generator would print its address in place of its items."""
+
+    @wraps(lazy_filter)
+    def eager_filter(*args: Any, **kwargs: Any) -> _PrintableList:
+        return _PrintableList(lazy_filter(*args, **kwargs))
+
+    return eager_filter
+
+
 def _guarded(value: object, path: CellPath, read: set[CellPath]) -> object:
     if isinstance(value, dict):
         return _NestedObject(value, path, read)
@@ -121,9 +142,9 @@ def _guarded(value: object, path: CellPath, read: set[CellPath]) -> object:
         read.add(path)
         return value
     if any(isinstance(item, dict | list) for item in value):
-        return [_guarded(item, (*path, index), read) for index, item in enumerate(value)]
+        return _PrintableList(_guarded(item, (*path, n), read) for n, item in enumerate(value))
     read.add(path)
-    return ["" if item is None else item for item in value]  # Or `join` would print "None".
+    return _PrintableList("" if item is None else item for item in value)  # `join` prints None.
 
 
 def _decoded(cell: object) -> object:
