@@ -1,33 +1,36 @@
 """vLLM in slices: each chart's claims together, few images in memory, and every slice saved."""
 
-import os
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from functools import cached_property, partial
-from itertools import groupby
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from math import ceil
 from typing import Any
 
-from lm_eval.models.utils import resize_image
+from huggingface_hub import snapshot_download
+from more_itertools import split_when
 
 from lm_eval_claimtasks.core.decoding import Decoding
 from lm_eval_claimtasks.core.errors import ClaimTasksError
-from lm_eval_claimtasks.core.reply import Reply, Usage
+from lm_eval_claimtasks.core.reply import Reply
 from lm_eval_claimtasks.files.images import Picture
-from lm_eval_claimtasks.harness.backends.base import SIZE_OPTIONS, Backend, Done
-from lm_eval_claimtasks.harness.backends.weights import weights_in
+from lm_eval_claimtasks.harness.adapter.vllm_engine import (
+    VLLMEngine,
+    VLLMPrompt,
+    first_finished,
+    ray_engines,
+    sampling_params,
+)
+from lm_eval_claimtasks.harness.backends import special_tokens
+from lm_eval_claimtasks.harness.backends.asking import Done
+from lm_eval_claimtasks.harness.backends.base import Backend
+from lm_eval_claimtasks.harness.backends.model_identity import SIZE_OPTIONS
+from lm_eval_claimtasks.harness.backends.weights import Weights, cached_commits, is_on_disk
 from lm_eval_claimtasks.harness.requests.request import Request
 
-# vLLM batches by itself, and holds every decoded image of a call in memory.
-_MOST_REQUESTS, _MOST_PIXELS = 1024, 2**27
-
-
-@dataclass(frozen=True)
-class _Prompt:
-    """Holds no pixels, so that it is small to send to another process."""
-
-    content: str | list[int]
-    pictures: tuple[Picture, ...]
-    sampling: Any
+# vLLM batches by itself. It holds all the decoded images of a call in memory, and some kilobytes
+# for each token that has log-probabilities.
+_MOST_REQUESTS = 1024
+_MOST_PIXELS = 2**27
+_MOST_TOKENS_WITH_LOGPROBS = 2**20
 
 
 class VLLMBackend(Backend):
@@ -35,127 +38,104 @@ class VLLMBackend(Backend):
         return int(self.lm.model_args.get("seed", super()._own_seed()))
 
     def _arguments(self) -> dict[str, Any]:
-        adapter = getattr(self.lm.lora_request, "lora_path", None)
+        adapter = self.lm.lora_request.lora_path if self.lm.lora_request else None
         return {**self.given, **self.lm.model_args, "lora_local_path": adapter}
 
     @cached_property
-    def _place(self) -> str:
-        config = getattr(self.lm, "_config", None)
-        return weights_in(self._arguments().values(), getattr(config, "_commit_hash", None))
+    def _weights(self) -> Weights | None:
+        arguments = self._arguments()
+        model, adapter = arguments["model"], arguments["lora_local_path"]
+        own_commit = cached_commits(model, arguments["revision"])
+        if not own_commit and not is_on_disk(model):
+            return None  # It came from another store, such as S3 or ModelScope.
+        tokenizer = arguments["tokenizer"] or model
+        commits = own_commit + cached_commits(tokenizer, arguments["tokenizer_revision"])
+        if adapter and not is_on_disk(adapter):
+            snapshot_download(adapter)  # vLLM would fetch it only at the first request.
+            commits += cached_commits(adapter)
+        # With the older transformers that vLLM needs, 0.2.0 did see the model's own commit.
+        return Weights(list(arguments.values()), commits, marks_in_0_2=own_commit or [None])
 
     def image_limits(self) -> dict[str, Any]:
         return {**super().image_limits(), **(self.lm.model_args.get("mm_processor_kwargs") or {})}
 
+    def prompt_key(self, request: Request) -> object:
+        return special_tokens.prompt_key(self.lm, request)
+
     def _settle(self, decoding: Decoding) -> Decoding:
         decoding = super()._settle(decoding)
         try:
-            self._sampling(decoding.gen_kwargs())
+            sampling_params(self.lm, decoding.gen_kwargs(), decoding.logprobs)
         except (TypeError, ValueError) as error:
             raise ClaimTasksError(f"vLLM refuses these generation settings: {error}") from None
         return decoding
 
     def sent_as_in_format_1(self, decoding: Decoding) -> bool:
-        # Its keys left the processor's arguments out.
         resized = self.lm.model_args.get("mm_processor_kwargs")
         return super().sent_as_in_format_1(decoding) and not resized
 
-    def _sampling(self, gen_kwargs: dict[str, Any]) -> Any:
-        from vllm import SamplingParams
-
-        eos = self.lm.tokenizer.decode(self.lm.eot_token_id)
-        options, until, limit = self.lm.modify_gen_kwargs(gen_kwargs, eos=eos or None)
-        return SamplingParams(max_tokens=limit, stop=until, **options)
-
-    def _prompt(self, request: Request) -> _Prompt:
-        content = request.prompt if request.pictures else self.lm.tok_encode(request.prompt)
-        return _Prompt(content, request.pictures, self._sampling(request.seeded().args[1]))
-
-    def _ask(self, requests: list[Request], done: Done) -> None:
-        lm, copies = self.lm, self.lm.data_parallel_size
-        sizes = [getattr(lm, name, None) for name in SIZE_OPTIONS]
-        slices = _slices(requests, min(_MOST_REQUESTS, -(-len(requests) // copies)))
-        jobs = ((part, [*map(self._prompt, part)]) for part in slices)
-
-        def finish(part: list[Request], replies: list[Reply]) -> None:
-            for request, reply in zip(part, replies, strict=True):
-                done(request, reply)
-
-        if copies > 1:
-            _in_parallel(lm, sizes, jobs, finish)
+    def _converse(self, requests: list[Request], done: Done) -> None:
+        """A slice's follow-ups go next, to the engine that still holds its images and prefixes."""
+        lm = self.lm
+        image_sizes = [getattr(lm, name, None) for name in SIZE_OPTIONS]
+        share = ceil(len(requests) / lm.data_parallel_size)
+        slices = _slices(requests, min(_MOST_REQUESTS, share))
+        if lm.data_parallel_size > 1:
+            with ray_engines(lm, image_sizes) as engines:
+                self._in_parallel(engines, slices, done)
             return
-        for part, prompts in jobs:
-            finish(part, _generate(lm.model, lm.lora_request, sizes, prompts))
+        engine = VLLMEngine(lm.model, lm.lora_request, image_sizes)
+        for part in slices:
+            while part:
+                part = _follow_ups(part, engine.generate(self._prompts(part)), done)
+
+    def _in_parallel(self, engines: list[Any], slices: Iterator[list[Request]], done: Done) -> None:
+        running: dict[Any, tuple[Any, list[Request]]] = {}
+
+        def start(engine: Any, part: list[Request]) -> None:
+            if part:
+                running[engine.generate.remote(self._prompts(part))] = engine, part
+
+        for engine in engines:
+            start(engine, next(slices, []))
+        while running:
+            call, replies = first_finished(list(running))
+            engine, part = running.pop(call)
+            start(engine, _follow_ups(part, replies, done) or next(slices, []))
+
+    def _prompts(self, requests: Sequence[Request]) -> list[VLLMPrompt]:
+        return [
+            VLLMPrompt(
+                special_tokens.encode(self.lm, request),
+                request.pictures,
+                sampling_params(self.lm, request.seeded().args[1], request.decoding.logprobs),
+            )
+            for request in requests
+        ]
 
 
-def _slices(requests: Sequence[Request], most: int) -> Iterator[list[Request]]:
+def _follow_ups(requests: list[Request], replies: list[Reply], done: Done) -> list[Request]:
+    """Hand the replies on, and return the follow-ups that they need."""
+    follow_ups = [done(request, reply) for request, reply in zip(requests, replies, strict=True)]
+    return [request for request in follow_ups if request]
+
+
+def _slices(requests: Sequence[Request], most_requests: int) -> Iterator[list[Request]]:
+    """A slice ends once it is full, but never between two requests on the same images."""
     part: list[Request] = []
-    shown: set[Picture] = set()
-    for pictures, group in groupby(requests, lambda request: request.pictures or request):
+    pictures: set[Picture] = set()
+    tokens = 0
+    for group in split_when(requests, lambda a, b: not a.pictures or a.pictures != b.pictures):
         part += group
-        shown.update(pictures if isinstance(pictures, tuple) else ())
-        if len(part) >= most or sum(p.size[0] * p.size[1] for p in shown) >= _MOST_PIXELS:
+        pictures.update(group[0].pictures)
+        tokens += sum(each.decoding.limit or 0 for each in group if each.decoding.logprobs)
+        pixels = sum(picture.size[0] * picture.size[1] for picture in pictures)
+        if (
+            len(part) >= most_requests
+            or pixels >= _MOST_PIXELS
+            or tokens >= _MOST_TOKENS_WITH_LOGPROBS
+        ):
             yield part
-            part, shown = [], set()
+            part, pictures, tokens = [], set(), 0
     if part:
         yield part
-
-
-def _generate(llm: Any, lora: Any, sizes: list[Any], prompts: Sequence[_Prompt]) -> list[Reply]:
-    shown = dict.fromkeys(picture for prompt in prompts for picture in prompt.pictures)
-    images = {picture: resize_image(picture.open(), *sizes) for picture in shown}
-    inputs = [
-        {"prompt": p.content, "multi_modal_data": {"image": [images[i] for i in p.pictures]}}
-        if p.pictures
-        else {"prompt_token_ids": p.content}
-        for p in prompts
-    ]
-    sampling = [prompt.sampling for prompt in prompts]
-    replies = []
-    for result in llm.generate(inputs, sampling_params=sampling, use_tqdm=False, lora_request=lora):
-        output = result.outputs[0]
-        usage = Usage(len(result.prompt_token_ids), len(output.token_ids))
-        replies.append(Reply(output.text, output.finish_reason, usage))
-    return replies
-
-
-class _Copy:
-    """One of several copies of the model. The harness would load them again for every call."""
-
-    def __init__(self, model_args: dict[str, Any], lora: Any, sizes: list[Any]) -> None:
-        from vllm import LLM
-
-        # Ray hands on the driver's environment, and vLLM would take itself for one of its ranks.
-        for name in [name for name in os.environ if name.startswith("VLLM_DP_")]:
-            del os.environ[name]
-        own = {k: v for k, v in model_args.items() if k != "distributed_executor_backend"}
-        self._generate = partial(_generate, LLM(**own), lora, sizes)
-
-    def generate(self, prompts: Sequence[_Prompt]) -> list[Reply]:
-        return self._generate(prompts)
-
-
-def _in_parallel(
-    lm: Any,
-    sizes: list[Any],
-    jobs: Iterator[tuple[list[Request], list[_Prompt]]],
-    finish: Callable[[list[Request], list[Reply]], None],
-) -> None:
-    import ray
-
-    actor: Any = ray.remote(num_gpus=lm.tensor_parallel_size)(_Copy)
-    running: dict[Any, tuple[Any, list[Request]]] = {}
-
-    def hand_on(copy: Any) -> None:
-        if job := next(jobs, None):
-            running[copy.generate.remote(job[1])] = copy, job[0]
-
-    try:
-        for _ in range(lm.data_parallel_size):
-            hand_on(actor.remote(lm.model_args, lm.lora_request, sizes))
-        while running:
-            (ready,), _ = ray.wait(list(running))
-            copy, part = running.pop(ready)
-            finish(part, ray.get(ready))
-            hand_on(copy)
-    finally:
-        ray.shutdown()

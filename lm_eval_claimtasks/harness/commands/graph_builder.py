@@ -42,13 +42,14 @@ def build_graphs(
     decoding = backend.settle(Decoding.read(_GENERATION, chosen, backend.seed))
 
     def request(job: GraphJob, prompt: str) -> Request:
-        doc = {"id": job.chart.id}
-        return Request.of(doc, _context(backend, prompt), decoding, metadata=(_NAME, 0, 1))
+        doc, context = {"id": job.chart.id}, _context(backend, prompt)
+        chat = backend.has_chat_template
+        return Request.of(doc, context, decoding, metadata=(_NAME, 0, 1), chat=chat)
 
     with backend.templating():
         asked = [(job, [request(job, prompt) for prompt in job.prompts]) for job in jobs]
     backend.check_lengths([each for _, requests in asked for each in requests])
-    for part in chunked(asked, max(batch_size, getattr(backend.lm, "_concurrent", 1))):
+    for part in chunked(asked, max(batch_size, backend.requests_at_once)):
         replies: dict[Request, Reply] = {}
         backend.ask([each for _, requests in part for each in requests], replies.__setitem__)
         for job, requests in part:
@@ -60,4 +61,4 @@ def build_graphs(
 def _context(backend: Backend, prompt: str) -> Any:
     text = backend.escaper(prompt)
     turns = [{"role": "user", "content": text}]
-    return backend.lm.apply_chat_template(turns) if backend.has_chat_template else text
+    return backend.render_chat(turns) if backend.has_chat_template else text

@@ -1,24 +1,20 @@
 """The harness model: gives the engine what it can take, and the stock backend the rest."""
 
 from collections.abc import Iterator, Sequence
-from functools import partial
 from typing import Any
-from unittest.mock import patch
 
 from lm_eval.models.hf_vlms import HFMultimodalLM
-from lm_eval.models.utils import postprocess_generated_text
-from more_itertools import chunked, map_reduce
 from tqdm import tqdm
 
 from lm_eval_claimtasks.core.errors import log
-from lm_eval_claimtasks.core.reply import LENGTH, STOP, Reply, Usage
+from lm_eval_claimtasks.core.reply import Reply
 from lm_eval_claimtasks.engines import memory
 from lm_eval_claimtasks.engines.vlm import engine, support
 from lm_eval_claimtasks.engines.vlm.drafts import Written
 from lm_eval_claimtasks.engines.vlm.jobs import Job
 from lm_eval_claimtasks.harness.backends.cached.job_reader import JobReader
-from lm_eval_claimtasks.harness.backends.hf import stock_replies, with_reasoning
 from lm_eval_claimtasks.harness.backends.lengths import refuse_overlong
+from lm_eval_claimtasks.harness.backends.stock_generation import reply_from_tokens, stock_batches
 from lm_eval_claimtasks.harness.hooks.patches import CACHED_MODEL
 
 # For an architecture that the engine does not take. Padding eats what a CPU gains from more.
@@ -104,12 +100,9 @@ class CachedMultimodalLM(HFMultimodalLM):
 
     def _reply(self, job: Job, written: Written) -> Reply:
         stops = [stop for stop, _ in job.rules.stops]
-        reply = Reply(
-            postprocess_generated_text(self.tok_decode(written.tokens), stops, None),
-            LENGTH if written.cut_off else STOP,
-            Usage(written.prompt_tokens, len(written.tokens)),
+        return reply_from_tokens(
+            self, written.tokens, stops, written.prompt_tokens, written.cut_off
         )
-        return with_reasoning(self, reply, written.tokens, stops)
 
     def _as_stock(self, requests: dict[int, Any], obstacle: str, size: int) -> Replies:
         if obstacle not in self._obstacles_told:
@@ -122,18 +115,9 @@ class CachedMultimodalLM(HFMultimodalLM):
         return memory.halving(self._stock_batches, requests, size)
 
     def _stock_batches(self, requests: dict[int, Any], size: int) -> Replies:
-        """Each is of one kind, because stock judges a list by its first request."""
-        longest_first = sorted(requests, key=lambda index: -len(requests[index].args[0]))
-        kinds = map_reduce(longest_first, lambda index: _kind(requests[index]))
-        generate = partial(HFMultimodalLM.generate_until, self)
-        for batch in (batch for kind in kinds.values() for batch in chunked(kind, size)):
-            with patch.object(self, "batch_size_per_gpu", size):
-                replies = stock_replies(self, [requests[index] for index in batch], generate)
-            yield from zip(batch, replies, strict=True)
+        indices = list(requests)
+        for position, reply in stock_batches(self, list(requests.values()), size):
+            yield indices[position], reply
 
     def _capped(self, rows: int) -> int:
         return min(rows, int(self.max_batch_size or rows))
-
-
-def _kind(request: Any) -> tuple[int, str]:
-    return len(request.args), repr(request.args[1])

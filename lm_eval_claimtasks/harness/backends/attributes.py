@@ -1,0 +1,17 @@
+"""Change an attribute of a harness model for the length of a call."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+@contextmanager
+def overridden(owner: object, name: str, value: object) -> Iterator[None]:
+    """For a public attribute or method. The model may go on to serve other tasks."""
+    own = vars(owner)
+    before = {name: own[name]} if name in own else {}
+    own[name] = value
+    try:
+        yield
+    finally:
+        del own[name]
+        own.update(before)
