@@ -18,6 +18,8 @@ _OPEN = r"""(?:[\s*_`"'“‘\[(#>$-]|\\(?:boxed|text\w*)\{){0,20}?"""
 _CLOSE = r"""[*_`"'”’\])}$]{0,8}+"""
 # An answer ends its line, its tag or its clause. "Support vector machines" is none.
 _END = r"(?=[ \t]*+(?:$|[.,;!(<]|[-–—]+ |[–—]|: \w+ \w)| because\b)"
+# In a sentence, only a reason may follow the label. "True for 1990" is no answer.
+_FULL_STOP = r"(?=\.|$|,? because |, (?:as|since|which) )"
 _SENTENCE_START = r"(?:^|(?<=[.!?] ))"
 _EVIDENCE = r"(?:chart|table|figure|image|data|evidence)"
 
@@ -53,10 +55,10 @@ def rules(answers: Answers) -> list[Rule]:
         "opening_label": opening,
         # "The claim is true.", "The claim is borne out by the table."
         "opening_sentence": (
-            rf"\A{_OPEN}the (?:claim|statement) is {_OPEN}{name}(?: by the {_EVIDENCE})?(?=\.|$)"
+            rf"\A{_OPEN}the (?:claim|statement) is {_OPEN}{name}(?: by the {_EVIDENCE})?{_FULL_STOP}"
         ),
         # "The chart bears out the claim."
-        "opening_verb": rf"\A{_OPEN}the {_EVIDENCE} {_OPEN}{name} the claim(?=\.|$)",
+        "opening_verb": rf"\A{_OPEN}the {_EVIDENCE} {_OPEN}{name} the claim{_FULL_STOP}",
     }
     flags = re.IGNORECASE | re.MULTILINE
     return [Rule(rule, re.compile(pattern, flags)) for rule, pattern in patterns.items()]

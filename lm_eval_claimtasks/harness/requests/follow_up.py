@@ -12,9 +12,11 @@ Chat = Sequence[Mapping[str, str]]
 def follow_up_question(answers: Answers) -> str:
     """It neither challenges the reply nor hints at a label, since either makes models flip."""
     *others, last = answers.labels
-    subject = "choice" if answers.is_choice else "verdict on the claim"
-    form = "the label alone" if any(" " in label for label in answers.labels) else "one word"
-    return f"State your {subject} as {form}: {', '.join(others)} or {last}."
+    subject = "choice" if answers.is_choice else "verdict"
+    # "One word" would count against a label of several.
+    has_phrases = any(" " in label for label in answers.labels)
+    form = "with the label alone" if has_phrases else "in one word"
+    return f"What is your {subject}: {', '.join(others)} or {last}?\nAnswer {form}."
 
 
 def as_assistant_turn(reply: Reply) -> str:
