@@ -57,3 +57,5 @@ class Benchmark:
     """The reader for a YAML's `dataset_kwargs`, given the YAML's folder."""
     answers_for: Callable[[tuple[str, ...]], Answers] | None = None
     """The answers for a set of labels, where the labels depend on the data."""
+    spellings_in: Callable[[Mapping[str, Any]], Mapping[str, str | None]] = lambda _kwargs: {}
+    """The label for each spelling that a YAML's `dataset_kwargs` map."""

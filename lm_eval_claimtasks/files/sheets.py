@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from itertools import islice
 from pathlib import Path
+from textwrap import shorten
 from typing import Literal
 
 from more_itertools import strip
@@ -170,8 +171,11 @@ def sheets_with_header(
     fitting = [name for name, top in tops.items() if not all(_lacking(r, required) for r in top)]
     if not fitting:
         rows = (row for top in tops.values() for row in top)
-        absent = min((_lacking(row, required) for row in rows), key=len, default=set(required))
-        raise NoHeaderError(f"{path}: the header row lacks {', '.join(sorted(absent))}.")
+        closest = min(rows, key=lambda row: (len(_lacking(row, required)), -len(row)), default=())
+        raise NoHeaderError(
+            f"{path}: the header row lacks {', '.join(sorted(_lacking(closest, required)))}. "
+            f"It has {shorten(', '.join(closest), 200) or 'no cells'}."
+        )
     return fitting
 
 

@@ -98,7 +98,10 @@ class TaskSpec:
         return recorded
 
     @classmethod
-    def from_recorded(cls, name: str, recorded: Mapping[str, Any]) -> "TaskSpec":
+    def from_recorded(
+        cls, name: str, recorded: Mapping[str, Any], dataset_kwargs: Mapping[str, Any] | None = None
+    ) -> "TaskSpec":
+        """`dataset_kwargs` are those in the run's results, for runs that recorded no labels."""
         benchmark, setting, split = (recorded[key] for key in ("benchmark", "setting", "split"))
         spec = cls(
             name,
@@ -112,6 +115,9 @@ class TaskSpec:
         )
         spec._require("the benchmark", benchmark, benchmark_names())
         spec._require("the setting", setting, spec.benchmark.settings)
+        if dataset_kwargs and not spec.labels:
+            spellings = spec.benchmark.spellings_in(dataset_kwargs)
+            return replace(spec, spellings=spellings, configured_reader=_ReaderWithoutYaml)
         return spec
 
     def read_label(self, written: str) -> str | None:

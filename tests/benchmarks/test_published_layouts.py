@@ -259,6 +259,14 @@ def test_labels_need_not_be_verdicts_and_are_read_from_a_recorded_spec(read):
     assert [*map(spec.read_label, written)] == ["easy", "very hard", "very hard", None, None]
 
 
+def test_a_run_that_recorded_no_labels_has_those_of_its_yaml():
+    recorded = {"benchmark": "own_claims", "setting": "2class", "split": "test", "metrics": ["acc"]}
+    spec = TaskSpec.from_recorded("mine", recorded, {"labels": {"0": "refute", "true": "refute"}})
+    assert [*map(spec.read_label, ["0", "true", "supported"])] == ["refute", "refute", "support"]
+    with pytest.raises(ClaimTasksError, match="Only the task's YAML"):
+        spec.fitted(Options(claims=Path("a.csv")))
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("labels", [{0: "refute", 1: "support"}, {"neg": "no", "pos": "yes"}])
 def test_a_class_is_mapped_by_its_number_or_its_name(read, folder, labels):

@@ -15,7 +15,7 @@ from lm_eval_claimtasks.core.errors import ClaimTasksError, refuse
 from lm_eval_claimtasks.files.sheets import SheetOptions
 from lm_eval_claimtasks.files.tabular import NamedRows, file_rows
 
-_QUOTING_NAMES = {"minimal": 0, "all": 1, "none": 3}
+_QUOTING_NAMES = {"minimal": 0, "all": 1, "none": 3, "0": 0, "1": 1, "3": 3}
 
 
 class ClaimSource(BaseModel):

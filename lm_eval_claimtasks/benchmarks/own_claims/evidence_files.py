@@ -15,7 +15,7 @@ _TABLE_SUFFIXES = (".csv", ".tsv", ".json", ".html", ".htm", ".md", ".tex", ".tx
 _IMAGE_NAME = re.compile(r"[^\n]+\.(png|jpe?g|webp|gif|bmp|tiff?)(\?\S*)?", re.IGNORECASE)
 _DOCUMENT_NAME = re.compile(r"[^\n\t|]+\.(csv|tsv|tex|html?|md|txt|json|pdf|xlsx?)", re.IGNORECASE)
 _ANY_FILE_NAME = re.compile(r"[^\n\0]{1,200}\.\w{2,4}")
-_TABLE_ID = re.compile(r"(tab(le|\.)? )?[^\s|,;<&]+", re.IGNORECASE)
+_TABLE_ID = re.compile(r"(tab(le|\.)? )?[\w./\\:#-]+|\w+://\S+", re.IGNORECASE | re.ASCII)
 
 
 def looks_like_image(cell: object) -> bool:
@@ -73,21 +73,24 @@ class EvidenceFiles:
             )
 
     def table(self, cell: object) -> str:
-        """The table that the cell holds, or that is in the file that it names."""
+        """The table that the cell holds, or those in the files that it names."""
         text = table_text(cell)
-        if "\n" in text or (isinstance(cell, list) and len(cell) != 1):
-            return text
-        if _DOCUMENT_NAME.fullmatch(text):
-            if text not in self._tables:
-                self._tables[text] = self._read_table(text.replace("\\", "/"))
-            return self._tables[text]
-        self.require_text(text)
-        if _TABLE_ID.fullmatch(text):
-            raise ValueError(
-                f"{text[:60]!r} is an id, not a table; a YAML can name its file, as in "
-                'columns: {table: "tables/{{ COLUMN }}.json"}'
-            )
+        lines = text.split("\n")
+        if all(map(_DOCUMENT_NAME.fullmatch, lines)):
+            return "\n\n".join(map(self._table_in, lines))
+        if len(lines) == 1:
+            self.require_text(text)
+            if _TABLE_ID.fullmatch(text):
+                raise ValueError(
+                    f"{text[:60]!r} is an id, not a table; a YAML can name its file, as in "
+                    'columns: {table: "tables/{{ COLUMN }}.json"}'
+                )
         return text
+
+    def _table_in(self, name: str) -> str:
+        if name not in self._tables:
+            self._tables[name] = self._read_table(name.replace("\\", "/"))
+        return self._tables[name]
 
     def _read_table(self, name: str) -> str:
         if not name.lower().endswith(_TABLE_SUFFIXES):
