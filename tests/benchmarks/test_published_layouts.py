@@ -379,7 +379,8 @@ def test_own_labels_are_scored_alike_by_a_run_and_by_every_command(folder):
     write_csv(folder / "a.csv", rows)
     write_csv(folder / "right.csv", [{"id": r["id"], "prediction": r["label"]} for r in rows])
     write_yaml(folder, file="a.csv", labels=labels)
-    manager = TaskManager(include_path=str(folder), include_defaults=False)
+    options = {"claimtasks_data": str(folder)}
+    manager = TaskManager(include_path=str(folder), include_defaults=False, metadata=options)
     tracker = EvaluationTracker(str(folder / "run"))
     replies = {"c0": "False.", "c1": "True.", "c2": "Half true.", "c3": "half-true"}
     with ChatServer() as server:
