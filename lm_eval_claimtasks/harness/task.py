@@ -168,6 +168,8 @@ class ClaimTask(ConfigurableTask):
         # The request cache is keyed by task name alone, so it serves stale prompts and images.
         system = self._escape(call.get("system_instruction"))
         self._call = call | {"cache_requests": False, "system_instruction": system}
+        if call.get("apply_chat_template"):
+            self._call["chat_template"] = backend.render_chat
         super().build_all_requests(**self._call)
         if not call.get("rank") and len(self._selected) < len(self.test_docs()):
             warn_of_missing_labels(self.spec.name, self._selected, self.test_docs())

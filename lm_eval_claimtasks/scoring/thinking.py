@@ -5,25 +5,33 @@ import re
 MAX_REPLY_CHARS = 4_000_000
 
 _NAME = r"(?:\w{1,8}:)?(?:think|thinking|thought|reasoning)"
+_OPENING_TAG = rf"""
+    <{_NAME}> | \[think\] | ◁think▷ | <\|(?:begin_of|start)_{_NAME}\|>
+    | <\|channel\|>analysis | <\|channel>thought  # gpt-oss and Gemma
+"""
+_CLOSING_TAG = rf"""
+    </{_NAME}> | \[/think\] | ◁/think▷ | <\|end(?:_of)?_{_NAME}\|>
+    | <\|channel\|>final | <channel\|>
+"""
+# Papers about language models speak of these tags, and so do replies about those papers.
+_MID_SENTENCE = r"""(?: (?<=[^.!?\s]\ ) | (?<=\ [`"'(]) | (?<=\*\*) )"""
+_MENTIONED_TAG = rf"""
+    [<\[]/?{_NAME}[>\]] (?=\W?\ (?:tag|token|block|marker|section)s?\b)
+    | {_MID_SENTENCE} [<\[]{_NAME}[>\]] (?:[^<\[]{{0,8}}[<\[]/{_NAME}[>\]])?
+    | {_MID_SENTENCE} </{_NAME}> (?=[`"'.,)]|\ (?-i:from|in|to|is|and)\ )
+"""
 _TAG = re.compile(
-    rf"""(?=[<\[◁])(?:
-      (?P<mention> [<\[]/?{_NAME}[>\]](?=\W?\ (?:tag|token|block|marker|section)s?\b)
-      | (?:(?<=[^.!?\s]\ )|(?<=\ [`"'(])|(?<=\*\*))
-        (?:[<\[]{_NAME}[>\]](?:[^<\[]{{0,8}}[<\[]/{_NAME}[>\]])?
-          | </{_NAME}>(?=[`"'.,)]|\ (?-i:from|in|to|is|and)\ )) )
-    | (?P<opens> <{_NAME}> | \[think\] | ◁think▷ | <\|channel(?:\|>analysis|>thought)
-      | <\|(?:begin_of|start)_{_NAME}\|> )
-    | </{_NAME}> | \[/think\] | ◁/think▷ | <\|channel\|>final | <channel\|>
-    | <\|end(?:_of)?_{_NAME}\|> )""",
+    rf"(?=[<\[◁])(?:(?P<mention>{_MENTIONED_TAG})|(?P<opens>{_OPENING_TAG})|{_CLOSING_TAG})",
     re.IGNORECASE | re.VERBOSE,
 )
 _SELF_TALK = re.compile(
-    r"\A\W*(?:thought\s|analysis(?-i:[A-Z])|(?:ok|okay|alright|so),|we need|let's see|thinking)"
-    r"|\b(?:got it|hmm|wait[,.]|the user (?:want|ask|is ask)|let me (?:re|double|think))"
-    r"|\bi(?: need to|(?: should| must|'ll|'d) (?:answer|output|write|end|put))"
-    r"|[a-z] <\w+>[^<]{0,40}</\w+>[^\w\n]{0,4}\w"
-    r"|</\w+>(?:\W{0,8}(?:but|however|now|next)\b|[^<]{0,400}\blet(?: me|'s) (?!know))",
-    re.IGNORECASE,
+    r"""
+    \A\W*(?:thought\s|analysis(?-i:[A-Z]))  # A channel's name, without its special tokens
+    | \A\W*(?:(?:ok|okay|alright|so),|we\ need|let's\ see|thinking)
+    | \b(?:got\ it|hmm|wait[,.]|the\ user\ (?:want|ask|is\ ask)|let\ me\ (?:re|double|think))
+    | \bi\ need\ to | \bi(?:\ should|\ must|'ll|'d)\ (?:answer|output|write|end|put)
+    """,
+    re.IGNORECASE | re.VERBOSE,
 )
 
 

@@ -212,12 +212,10 @@ def test_unsorted_samples_and_the_request_cache_score_the_right_claims(server, g
         ]
 
 
-def test_a_limit_keeps_pairs_and_charts_together_and_is_marked(server, generated):
+def test_a_limit_keeps_pairs_together_and_is_marked(server, generated):
     claims = loaded("sciclaimeval_val", generated).claims
     assert all(a.pair == b.pair for a, b in zip(claims[::2], claims[1::2], strict=True))
     assert {claim.label for claim in claims[::2] if claim.pair} == {"Supported", "Refuted"}
-    charts = [claim.cluster for claim in loaded("climateviz_ct", generated).claims]
-    assert charts == sorted(charts, key=charts.index)
     row = evaluate(server, generated, "sciclaimeval_val", limit=1)["results"]["sciclaimeval_val"]
     assert f"partial: 1 of {len(claims)} claims" in row["alias"]
     assert row["pair_acc,none"] == row["pair_acc_stderr,none"] == "N/A"

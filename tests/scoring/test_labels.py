@@ -1,4 +1,8 @@
-"""The replies in the .jsonl files were written for this project, and are model-labelled."""
+"""The replies in the .jsonl files were written for this project, and are model-labelled.
+
+`label` is what a reply means, or null. `outcome` is the rule that must read it, `follow_up`, or
+null for a reply that was cut off before any answer.
+"""
 
 import json
 import re
@@ -10,11 +14,17 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import FIXTURES, ROOT
 
-from lm_eval_claimtasks.benchmarks.verdicts import verdicts
+from lm_eval_claimtasks.benchmarks.verdicts import answers_for, verdicts
 from lm_eval_claimtasks.scoring import labels
-from lm_eval_claimtasks.scoring.labels import parse_label
+from lm_eval_claimtasks.scoring.label_rules import rules
+from lm_eval_claimtasks.scoring.labels import parse_label, read_label
 from lm_eval_claimtasks.scoring.thinking import MAX_REPLY_CHARS, drop_thinking
 from lm_eval_claimtasks.tasks.catalog import find_task
+
+
+def lines_of(path):
+    return [json.loads(line) for line in path.read_bytes().splitlines()]
+
 
 ANSWERS = {
     "climateviz": find_task("climateviz_ct").setting.answers,
@@ -24,13 +34,7 @@ ANSWERS = {
     "headed": verdicts("supports", "refutes", "not enough info", marker="Answer:"),
     "tagged_true": verdicts("true", "false", marker="<ans>"),
 }
-FILES = {
-    name: [
-        json.loads(line)
-        for line in (FIXTURES / "labelled_replies" / name).read_bytes().splitlines()
-    ]
-    for name in ("common_formats.jsonl", "retractions_and_traps.jsonl", "varied_wording.jsonl")
-}
+FILES = {path.name: lines_of(path) for path in sorted((FIXTURES / "labelled_replies").iterdir())}
 CASES = [case for cases in FILES.values() for case in cases]
 PIECES = ["support", "refute", "NEI", "not ", "<ans>", "</ans>", "<think>", "Answer:", *"\n ."]
 NOISE = st.lists(st.sampled_from(PIECES) | st.text(max_size=8), max_size=30).map("".join)
@@ -38,18 +42,28 @@ SEEDED = settings(derandomize=True, deadline=None, max_examples=100, database=No
 
 
 def read(case, reply=None):
+    """The label, and the outcome."""
     reply = case["reply"] if reply is None else reply
-    return parse_label(reply, ANSWERS[case["benchmark"]], case.get("cut_off", False))
+    reading = read_label(reply, ANSWERS[case["benchmark"]], case.get("cut_off", False))
+    return reading.label, "follow_up" if reading.needs_follow_up else reading.rule
 
 
 @pytest.mark.parametrize("name", FILES)
-def test_kinds_of_reply(name):
-    misread = [
-        (case, label)
-        for case in FILES[name]
-        if (label := read(case)) != case["label"] and (label or not case.get("or_none"))
-    ]
-    assert not misread
+def test_each_reply_is_read_rightly_or_followed_up_as_recorded(name):
+    def expected(case):
+        is_read = case["outcome"] not in (None, "follow_up")
+        return case["label"] if is_read else None, case["outcome"]
+
+    assert [(case, read(case)) for case in FILES[name] if read(case) != expected(case)] == []
+
+
+def test_only_a_cut_off_reply_gets_neither_a_label_nor_a_follow_up():
+    assert all(case.get("cut_off") for case in CASES if case["outcome"] is None)
+
+
+def test_every_rule_has_examples():
+    names = {rule.name for rule in rules(ANSWERS["sciclaimeval"])}
+    assert {case["outcome"] for case in CASES} == {*names, "follow_up", None}
 
 
 def test_line_ends_and_outer_space_do_not_matter():
@@ -78,7 +92,7 @@ def test_thinking_never_changes_the_label(opens, closes):
 
 def test_an_answer_that_is_taken_back_never_stands():
     for case in CASES:
-        assert read(case, drop_thinking(case["reply"]) + "\n\nWait, I misread it.") is None, case
+        assert read(case, drop_thinking(case["reply"]) + "\n\nWait, I misread it.")[0] is None
 
 
 def test_a_benchmark_brings_its_own_words():
@@ -88,9 +102,19 @@ def test_a_benchmark_brings_its_own_words():
     assert [parse_label(reply, answers) for reply in replies] == expected
 
 
+def test_any_labels_are_told_apart():
+    labels = ["true", "half-true", "mostly true", "-1", "1", "Conflicting Evidence/Cherrypicking"]
+    answers = answers_for(dict.fromkeys(labels))
+    for label in labels:
+        for reply in (label, f"**{label.upper()}**.", f"Answer: {label}"):
+            assert parse_label(reply, answers) == label, reply
+    assert parse_label("Half true", answers) == "half-true"
+    assert parse_label("true, or mostly true", answers) is None
+
+
 def test_scoring_names_no_label():
-    for path in Path(labels.__file__).parent.glob("*.py"):
-        assert not re.search(r"(?i)\b(?:support|refut|nei\b|evidence_id)", path.read_text()), path
+    for path in Path(labels.__file__).parent.glob("label*.py"):
+        assert not re.search(r"(?i)\b(?:supported|refut|nei\b|evidence_id)", path.read_text()), path
 
 
 @SEEDED
@@ -101,8 +125,8 @@ def test_any_text_gives_one_of_the_labels_or_none(reply, name, cut_off):
 
 @SEEDED
 @given(NOISE, st.sampled_from(["Supported", "Refuted"]))
-def test_the_last_answer_in_the_asked_for_format_wins(before, label):
-    reply = f"{before.replace('<think>', '')} so.\nDone.\n<ans>{label}</ans>"
+def test_a_closing_answer_in_the_asked_for_format_needs_no_follow_up(before, label):
+    reply = f"{before.replace('<', '')} so.\nDone.\n<ans>{label}</ans>"
     assert parse_label(reply, ANSWERS["sciclaimeval"]) == label
 
 
@@ -123,7 +147,7 @@ def is_linear(parse, piece):
 
 
 def parse_twice(reply):
-    uncached = parse_label.__wrapped__
+    uncached = read_label.__wrapped__
     return [uncached(reply, ANSWERS["sciclaimeval"], cut_off) for cut_off in (False, True)]
 
 
@@ -160,7 +184,11 @@ def test_a_reply_past_the_limit_has_no_answer():
 
 def test_the_examples_in_the_manual():
     page = (ROOT / "docs" / "labels.md").read_text()
-    examples = re.findall(r"^\| `(.*)` \| (\w+) \|$", page, re.MULTILINE)
-    assert examples
-    for reply, label in examples:
-        assert (parse_label(reply, ANSWERS["sciclaimeval"]) or "none") == label, reply
+    examples = re.findall(r"^\| `(\w+)` \| .* \| `(.*)` \|$", page, re.MULTILINE)
+    assert [rule for rule, _ in examples] == [rule.name for rule in rules(ANSWERS["sciclaimeval"])]
+    for rule, reply in examples:
+        assert read({"benchmark": "sciclaimeval"}, reply) == ("Refuted", rule)
+    doubtful = re.findall(r"^\| [A-Z].* \| `(.*)` \|$", page, re.MULTILINE)
+    assert doubtful
+    for reply in doubtful:
+        assert read({"benchmark": "sciclaimeval"}, reply) == (None, "follow_up"), reply

@@ -104,7 +104,7 @@ class Answering:
 
     def _key(self, request: Request) -> str:
         asked = self._tasks[request.task_name].asked
-        return asked.reply_key(request.prompt, request.image_keys, request.draw)
+        return asked.reply_key(self._backend.prompt_key(request), request.image_keys, request.draw)
 
     def _require_a_reply_for_each_task(self, draws: Sequence[Request]) -> None:
         answered = {d.task_name for d in draws if self._replies[d].finish_reason != FAILED}
