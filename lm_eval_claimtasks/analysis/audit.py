@@ -13,7 +13,7 @@ from lm_eval_claimtasks.core.fingerprints import fingerprint
 from lm_eval_claimtasks.core.options import Options
 from lm_eval_claimtasks.files.web import UnavailableError
 from lm_eval_claimtasks.scoring.records import Record
-from lm_eval_claimtasks.scoring.statistics.bootstrap import estimate
+from lm_eval_claimtasks.scoring.statistics.standard_errors import standard_errors
 from lm_eval_claimtasks.tasks import catalog
 from lm_eval_claimtasks.tasks.spec import TaskSpec
 
@@ -35,7 +35,7 @@ class BlindClassifier:
         self._model = LogisticRegression(C=5, max_iter=2000)
         try:
             features = self._words.fit_transform([claim.text for claim in training])
-            with threadpool_limits(1):  # On vectors this short, threads only wait for each other.
+            with threadpool_limits(1):  # Threads slow a problem this small down.
                 self._model.fit(features, [claim.label for claim in training])
         except ValueError as error:
             raise ClaimTasksError(
@@ -69,7 +69,7 @@ class Audit:
 
 @dataclass(frozen=True)
 class Blind:
-    """What a run's claims give away without their evidence."""
+    """What can be scored on a run's claims without their evidence."""
 
     figures: Sequence[Figure]
     records: Sequence[Record] = ()
@@ -95,8 +95,9 @@ def audits(
 
 def blind(spec: TaskSpec, options: Options, claims: Sequence[Claim]) -> Blind:
     """For a finished run. Raises ClaimTasksError if the training claims cannot be had."""
-    texts = Counter((claim.pair, claim.text) for claim in claims if claim.pair)
-    if 2 * list(texts.values()).count(2) > len(claims) / 2:
+    copies = Counter((claim.pair, claim.text) for claim in claims if claim.pair)
+    with_a_twin = sum(count for count in copies.values() if count == 2)
+    if with_a_twin > len(claims) / 2:
         return Blind([Figure("Blind: a pair's halves have the same text", "pair_acc", 0.0)])
     if source := spec.benchmark.blind_splits.get(spec.split):
         reader = spec.reader(options)
@@ -106,10 +107,11 @@ def blind(spec: TaskSpec, options: Options, claims: Sequence[Claim]) -> Blind:
         title = f"Blind classifier, trained on {len(training):,} {source} claims"
     else:
         training, title = None, f"Blind classifier, in {len(_folds(claims))} folds of these claims"
-    turns = _turns(BlindSplit(title, claims, training))
-    records = [r for train, test in turns for r in _predicted(train, test)]
-    found = estimate(spec.tally(records), ["acc", "macro_f1"])
-    return Blind([Figure(title, name, each.value or 0.0) for name, each in found.items()], records)
+    rounds = _training_and_testing(BlindSplit(title, claims, training))
+    records = [r for train, test in rounds for r in _predicted(train, test)]
+    tally = spec.tally(records)
+    figures = [Figure(title, m, tally.statistic(m).value or 0.0) for m in ("acc", "macro_f1")]
+    return Blind(figures, records)
 
 
 def _blind_split(spec: TaskSpec, options: Options) -> BlindSplit:
@@ -140,8 +142,8 @@ def _predicted(training: Sequence[Claim], testing: Sequence[Claim]) -> list[Reco
     return BlindClassifier(training).predict(testing)
 
 
-def _turns(split: BlindSplit) -> Iterator[tuple[Sequence[Claim], Sequence[Claim]]]:
-    """Training and testing claims. Every tested claim has one turn."""
+def _training_and_testing(split: BlindSplit) -> Iterator[tuple[Sequence[Claim], Sequence[Claim]]]:
+    """Once for a separate training split, or once for each fold. Each claim is tested once."""
     if split.training is not None:
         yield split.training, split.testing
         return
@@ -157,15 +159,19 @@ def _audit(spec: TaskSpec, options: Options) -> Audit:
     learnt = BlindClassifier(split.training or split.testing)
     records: list[Record] = []
     sizes, majority = [], 0
-    for training, testing in _turns(split):
+    for training, testing in _training_and_testing(split):
         records += learnt.predict(testing) if split.training else _predicted(training, testing)
         ((commonest, _),) = Counter(claim.label for claim in training).most_common(1)
         majority += sum(claim.label == commonest for claim in testing)
         sizes.append(len(training))
-    cues = learnt.cues()
-    found = estimate(spec.tally(records), ["acc", "macro_f1"])
-    scores = found["acc"].value, found["acc"].stderr, found["macro_f1"].value
-    trained_on = sum(sizes) // len(sizes)
+    tally = spec.tally(records)
     return Audit(
-        split.description, trained_on, len(records), *scores, majority / len(records), cues
+        data=split.description,
+        trained_on=sum(sizes) // len(sizes),
+        tested_on=len(records),
+        blind_acc=tally.statistic("acc").value,
+        blind_acc_stderr=standard_errors(tally, ["acc"])["acc"],
+        blind_macro_f1=tally.statistic("macro_f1").value,
+        majority_acc=majority / len(records),
+        cues=learnt.cues(),
     )

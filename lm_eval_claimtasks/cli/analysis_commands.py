@@ -1,9 +1,9 @@
-"""The commands that score and rank finished runs."""
+"""The commands that score a file, write a submission and audit a benchmark."""
 
 import math
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 from typer import Argument, Option
@@ -15,17 +15,14 @@ from lm_eval_claimtasks.cli.arguments import (
     IncludePath,
     LoggedRun,
     Metadata,
+    Metrics,
     OnlyTasks,
     Output,
-    Runs,
     Tasks,
     options_from,
-    runs_from,
     split_names,
 )
-from lm_eval_claimtasks.cli.printing import print_json, print_output
-
-Format = Literal["table", "markdown", "csv", "json", "latex"]
+from lm_eval_claimtasks.cli.printing import print_json
 
 
 def _price(given: str) -> float:
@@ -36,7 +33,8 @@ def _price(given: str) -> float:
 
 def score(
     task: str,
-    file: Annotated[Path, Argument(help="A samples file, a submission or a prediction CSV.")],
+    file: Annotated[Path, Argument(help="A predictions file, a samples file, or a run's results.")],
+    metric: Metrics = None,
     as_json: AsJson = False,
     filter_name: Filter = None,
     data: Data = None,
@@ -44,17 +42,16 @@ def score(
     include_path: IncludePath = None,
 ) -> None:
     """Score saved predictions or replies, with no model."""
-    from lm_eval_claimtasks.analysis.rendering import display
+    from lm_eval_claimtasks.analysis.reading.sources import Selection
+    from lm_eval_claimtasks.analysis.rendering.display import scores_table
     from lm_eval_claimtasks.analysis.score import score_file
-    from lm_eval_claimtasks.tasks.catalog import find_task
 
-    scored = score_file(
-        find_task(task, include_path), file, options_from(data, metadata), filter_name
-    )
+    selection = Selection(options_from(data, metadata), [task], filter_name, include_path)
+    scored = score_file(file, selection, split_names(metric))
     if as_json:
-        print_json(scored.as_json(), scored.remarks)
+        print_json(scored.as_json(), scored.run.all_remarks)
     else:
-        display.scores_table(task, scored).show()
+        scores_table(scored).show()
 
 
 def submit(
@@ -62,57 +59,11 @@ def submit(
 ) -> None:
     """Write a shared task's submission file."""
     from lm_eval_claimtasks.analysis.reading.sources import Selection, read_one, require_filter
-    from lm_eval_claimtasks.analysis.reading.submissions import write_submission
+    from lm_eval_claimtasks.analysis.submit import write_submission
 
     found = read_one(run, Selection(tasks=[task], filter=filter_name))[task]
     require_filter([found], filter_name)
     print(*write_submission(found, output), sep="\n")
-
-
-def leaderboard(
-    runs: Runs,
-    form: Annotated[Format, Option("--format")] = "table",
-    metric: Annotated[
-        list[str] | None, Option(help="The task's primary one by default. The first one ranks.")
-    ] = None,
-    by: Annotated[list[str] | None, Option(help="A facet, for a score on each slice.")] = None,
-    wide: Annotated[bool, Option("--wide", help="One table of models by tasks.")] = False,
-    published: Literal["baselines", "all", "none"] = "baselines",
-    task: OnlyTasks = None,
-    filter_name: Filter = None,
-    as_json: AsJson = False,
-    data: Data = None,
-    metadata: Metadata = "{}",
-    include_path: IncludePath = None,
-) -> None:
-    """Rank runs beside the published ones, and make a paper's tables."""
-    from lm_eval_claimtasks.analysis.leaderboard import leaderboards
-    from lm_eval_claimtasks.analysis.rendering.layouts import (
-        Wide,
-        board_table,
-        boards_csv,
-        boards_remarks,
-    )
-
-    options = options_from(data, metadata)
-    found = runs_from(runs, options, task, filter_name, include_path)
-    facets = [name.strip() for text in by or () for name in text.split(",")]
-    boards = leaderboards(found, options, split_names(metric), published, facets)
-    form = "json" if as_json else form
-    remarks = boards_remarks(boards)
-    if form == "json":
-        print_json(Wide(boards).as_json() if wide else [asdict(b) for b in boards], remarks)
-    elif form == "csv":
-        print_output(Wide(boards).csv() if wide else boards_csv(boards), remarks)
-    else:
-        latex = form == "latex"
-        shown = [Wide(boards).table()] if wide else [board_table(b, latex) for b in boards]
-        if form == "table":
-            for table in shown:
-                table.show()
-        else:
-            texts = (table.latex() if latex else table.markdown() for table in shown)
-            print_output("\n\n".join(texts), remarks if latex else ())
 
 
 def cost(

@@ -12,8 +12,8 @@ if TYPE_CHECKING:
     from lm_eval_claimtasks.core.options import Options
 
 
-_LOGGED = "An lm_eval --output_path folder or results file, made with --log_samples."
-_RUN = f"{_LOGGED} Or a submission or a prediction CSV."
+_LOGGED = "An lm_eval --output_path folder or results file, with its samples."
+_RUN = f"{_LOGGED} Or a predictions file."
 Data = Annotated[Path | None, Option(help="The data folder; else CLAIMTASKS_DATA, else the cache.")]
 Metadata = Annotated[str, Option(help="claimtasks_* options as a JSON object, as for lm_eval.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
@@ -26,6 +26,7 @@ OnlyTasks = Annotated[list[str] | None, Option(help="Only these tasks; or a subm
 Filter = Annotated[
     str | None, Option("--filter", help="Which of a task's filters to use; else its first.")
 ]
+Metrics = Annotated[list[str] | None, Option(help="Only these metrics; all by default.")]
 LoggedRun = Annotated[Path, Argument(help=_LOGGED)]
 OneRun = Annotated[Path, Argument(help=_RUN)]
 Runs = Annotated[list[Path], Argument(help=_RUN)]
@@ -37,7 +38,9 @@ def options_from(data: Path | None, metadata: str = "{}") -> "Options":
 
     if not isinstance(given := parse_json(metadata, "--metadata"), dict):
         raise ClaimTasksError("--metadata must be a JSON object.")
-    return Options.from_metadata(given | ({"claimtasks_data": data} if data else {}))
+    if data:
+        given["claimtasks_data"] = data
+    return Options.from_metadata(given)
 
 
 def split_names(given: list[str] | None) -> list[str]:

@@ -1,6 +1,5 @@
 """`claimtasks compare`."""
 
-from dataclasses import asdict
 from typing import Annotated
 
 from typer import Option
@@ -24,6 +23,9 @@ def compare(
     second: OneRun,
     task: Annotated[list[str] | None, Option(help=_EITHER)] = None,
     filters: Annotated[list[str] | None, Option("--filter", help=_EITHER)] = None,
+    metric: Annotated[
+        list[str] | None, Option(help="The task's metrics by default. The first decides.")
+    ] = None,
     as_json: AsJson = False,
     data: Data = None,
     metadata: Metadata = "{}",
@@ -35,11 +37,14 @@ def compare(
     from lm_eval_claimtasks.analysis.rendering.comparison import comparison_table
 
     selection = Selection(options_from(data, metadata), split_names(task), None, include_path)
-    found = compare.compare(first, second, selection, filters or ())
+    found = compare.compare(first, second, selection, filters or (), split_names(metric))
     if as_json:
-        gaps = {c.title: {m: asdict(gap) for m, gap in c.differences.items()} for c in found}
-        said = {c.title: [*c.shared_marks, c.signature_note, *c.remarks] for c in found}
-        print_json(gaps, [f"{title}: {text}" for title in said for text in said[title] if text])
+        remarks = [
+            f"{each.title}: {text}"
+            for each in found
+            for text in (*each.shared_marks, *each.remarks, each.verdict)
+        ]
+        print_json({each.title: each.as_json() for each in found}, remarks)
     else:
         for comparison in found:
             comparison_table(comparison).show()

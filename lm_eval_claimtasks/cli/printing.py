@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 
 def print_output(output: str, remarks: Sequence[str]) -> None:
-    """For output that a program reads, so the remarks go apart."""
+    """The remarks go to standard error, so that the output can be parsed."""
     print(output.removesuffix("\n"))
     for remark in remarks:
         print(remark, file=sys.stderr)

@@ -11,7 +11,6 @@ from lm_eval_claimtasks.core.errors import refuse
 from lm_eval_claimtasks.core.settings import OwnMetrics
 from lm_eval_claimtasks.scoring.metrics import Tally
 from lm_eval_claimtasks.scoring.records import Record, with_overlap
-from lm_eval_claimtasks.scoring.statistics.bootstrap import defined
 from lm_eval_claimtasks.scoring.triplets.overlap import TRIPLET_METRICS, TripletScorer
 from lm_eval_claimtasks.scoring.triplets.parsing import reply_triplets
 
@@ -41,7 +40,7 @@ class PairAccuracy(_TextMetric):
             for n, (said, gold, pair) in rows
         ]
         tally = Tally(records, list(dict.fromkeys(references)), OwnMetrics())
-        return {"pair_acc": defined(tally.statistic("pair_acc").value)}
+        return {"pair_acc": tally.statistic("pair_acc").value}
 
 
 class TripletOverlap(_TextMetric):
@@ -72,4 +71,4 @@ class TripletOverlap(_TextMetric):
             Record(claim, None, text) for claim, text in zip(claims, predictions, strict=True)
         ]
         tally = Tally(with_overlap(records, self._scorer), (), OwnMetrics())
-        return {name: defined(tally.statistic(name).value) for name in self._scorer.metrics}
+        return {name: tally.statistic(name).value for name in self._scorer.metrics}

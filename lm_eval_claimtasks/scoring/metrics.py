@@ -1,60 +1,51 @@
-"""Every metric, as a function of counts that add up over clusters.
+"""Every metric's name, and how it is counted from a run's records."""
 
-A resample of clusters is then one matrix product, and a point estimate is its special case.
-"""
-
+import re
 from collections import defaultdict
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache, cached_property
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from lm_eval_claimtasks.core.settings import OwnMetrics
+from lm_eval_claimtasks.scoring.probabilities import PROBABILITY_METRICS, Probabilities
 from lm_eval_claimtasks.scoring.records import FOLLOW_UP, Record
+from lm_eval_claimtasks.scoring.statistics.statistic import Floats, Integers, Mask, Statistic
 from lm_eval_claimtasks.scoring.triplets.overlap import TRIPLET_METRICS
 
-Floats = NDArray[np.float64]
-Mask = NDArray[np.bool_]
-
-_LABEL_METRICS = ("acc", "parse_rate", "macro_f1", "pair_acc", "cut_off_rate", "follow_up_rate")
+_COMMON_METRICS = ("acc", "parse_rate", "macro_f1", "pair_acc", "cut_off_rate", "follow_up_rate")
+_LOWER_IS_BETTER = ("cut_off_rate", "follow_up_rate", "brier", "ece")
 
 
-@dataclass(frozen=True)
-class Statistic:
-    counts: Floats
-    """One row a cluster."""
-    of_totals: Callable[[Floats], Floats]
-    """The metric for each row of summed counts; NaN where it is undefined."""
-
-    @cached_property
-    def total(self) -> Floats:
-        return np.asarray(self.counts.sum(axis=0, keepdims=True))
-
-    @cached_property
-    def value(self) -> float:
-        return float(self.of_totals(self.total)[0])
-
-    @property
-    def present(self) -> Mask:
-        """The clusters that the metric rests on."""
-        return np.asarray(self.counts.any(axis=1))
+@cache
+def label_metrics(labels: tuple[str, ...]) -> dict[str, tuple[str, str]]:
+    """By a name such as `recall_not_enough_info`, the kind of metric and its label."""
+    endings = [re.sub(r"\W+", "_", label.lower()).strip("_") for label in labels]
+    if len(set(endings)) < len(labels):
+        endings = list(labels)
+    return {
+        f"{kind}_{ending}": (kind, label)
+        for label, ending in zip(labels, endings, strict=True)
+        for kind in ("precision", "recall", "f1")
+    }
 
 
-def metric_names(own: OwnMetrics) -> dict[str, tuple[str, str | None]]:
-    """Every name that a setting may list, with its plain metric and its slice."""
-    plain = (*_LABEL_METRICS, *own.f1, *own.rates)
+def metric_names(own: OwnMetrics, labels: Sequence[str] = ()) -> dict[str, tuple[str, str | None]]:
+    """Every name that a task may list, with its plain metric and its slice."""
+    plain = (*_COMMON_METRICS, *own.f1, *own.rates)
+    whole = (*plain, *TRIPLET_METRICS, *label_metrics(tuple(labels)))
     sliced = {f"{name}_{part}": (name, part) for name in plain for part in own.slices}
-    return {**{name: (name, None) for name in (*plain, *TRIPLET_METRICS)}, **sliced}
+    return {name: (name, None) for name in whole} | sliced
 
 
 def higher_is_better(metric: str, own: OwnMetrics) -> bool | None:
     """None where neither end is better."""
-    name, _ = metric_names(own)[metric]
+    name, _ = metric_names(own).get(metric, (metric, None))
     if name in own.rates:
         return None
-    return name not in ("cut_off_rate", "follow_up_rate")
+    return name not in _LOWER_IS_BETTER
 
 
 def overlap_keys(metric: str) -> tuple[str, ...]:
@@ -65,12 +56,13 @@ def overlap_keys(metric: str) -> tuple[str, ...]:
 
 
 class Tally:
-    """The records of one run."""
+    """The records of one run, as arrays from which each metric is counted."""
 
     def __init__(self, records: Sequence[Record], labels: Sequence[str], own: OwnMetrics) -> None:
         # Sorted, so that neither the order of documents nor their split over ranks moves a figure.
         self.records = sorted(records, key=lambda record: record.claim.id)
-        self._labels, self._own = labels, own
+        self._labels, self._own = tuple(labels), own
+        self._names = metric_names(own)
         code: dict[str | None, int] = {label: index for index, label in enumerate(labels)}
         self._gold = np.array([code.get(r.claim.label, -1) for r in self.records])
         self._predicted = np.array([code.get(r.prediction, -1) for r in self.records])
@@ -78,37 +70,104 @@ class Tally:
         names = np.array([record.claim.cluster for record in self.records])
         self._cluster = np.unique(names, return_inverse=True)[1]
 
+    @cached_property
+    def probabilities(self) -> Probabilities:
+        return Probabilities(self.records, self._labels, self._gold)
+
     def statistic(self, metric: str) -> Statistic:
-        name, part = metric_names(self._own)[metric]
+        name, part = self._names.get(metric, (metric, None))
         rows = self._slice(part)
         labelled, answered = rows & (self._gold >= 0), rows & (self._predicted >= 0)
         match name:
             case "acc":
-                return self._ratio(labelled & self._correct, labelled)
+                return self._share(self._correct, labelled)
             case "parse_rate":
-                return self._ratio(answered, rows)
+                return self._share(answered, rows)
             case "cut_off_rate":
                 told = [[each for each in r.replies if each.finish_reason] for r in self.records]
-                cut_off = [sum(each.cut_off for each in replies) for replies in told]
-                return self._ratio(rows * cut_off, rows * [*map(len, told)])
+                cut_off = np.array([sum(each.cut_off for each in replies) for replies in told])
+                return self._share(cut_off, np.where(rows, [len(each) for each in told], 0))
             case "follow_up_rate":
-                followed = [record.label_source == FOLLOW_UP for record in self.records]
-                return self._ratio(rows & followed, rows)
-            case _ if name in self._own.rates:
-                chosen = self._predicted == self._labels.index(self._own.rates[name])
-                return self._ratio(rows & chosen, answered)
+                return self._share([r.label_source == FOLLOW_UP for r in self.records], rows)
             case "macro_f1":
-                return self._f1(labelled, range(len(self._labels)))
-            case _ if name in self._own.f1:
-                return self._f1(labelled, [self._labels.index(self._own.f1[name])])
+                return self._f1(self._labels, labelled)
             case "pair_acc":
-                counted = (self._partner >= 0) & labelled & labelled[self._partner]
-                return self._ratio(counted & self._correct & self._correct[self._partner], counted)
+                both_right = self._correct & self._correct[self._partner]
+                return self._share(both_right, self._pairs_among(labelled))
             case "bertscore_all_pairs":
                 total, count = (self._overlap(key) for key in overlap_keys(name))
-                return self._ratio(total * rows, count * rows)
+                return Statistic(self._by_cluster([total, count]), np.count_nonzero(count))
+            case _ if name in TRIPLET_METRICS:
+                return self._mean(self._overlap(name), rows)
+            case _ if name in PROBABILITY_METRICS:
+                return self._of_probabilities(name, labelled)
+            case _ if name in self._own.rates:
+                chosen = self._predicted == self._labels.index(self._own.rates[name])
+                return self._share(chosen, answered)
+            case _ if name in self._own.f1:
+                return self._f1([self._own.f1[name]], labelled)
             case _:
-                return self._ratio(self._overlap(name) * rows, rows)
+                return self._of_label(*label_metrics(self._labels)[name], labelled)
+
+    def _of_label(self, kind: str, label: str, rows: Mask) -> Statistic:
+        if kind == "f1":
+            return self._f1([label], rows)
+        among = self._predicted if kind == "precision" else self._gold
+        return self._share(self._correct, rows & (among == self._labels.index(label)))
+
+    def _of_probabilities(self, name: str, rows: Mask) -> Statistic:
+        probabilities = self.probabilities
+        match name:
+            case "auroc":
+                return self._auroc(rows)
+            case "brier":
+                mean = self._mean(probabilities.squared_errors(), rows)
+                return replace(mean, maximum=probabilities.worst_squared_error)
+            case "ece":
+                return self._mean(probabilities.calibration_errors(rows), rows)
+            case "pair_rank_acc":
+                return self._pair_rank_acc(rows)
+            case _:
+                return self._share(probabilities.given, self._slice(None))
+
+    def _f1(self, labels: Sequence[str], rows: Mask) -> Statistic:
+        """A label that never occurs scores 0, as with scikit-learn's `zero_division=0`."""
+        columns: list[ArrayLike] = []
+        involved = np.zeros_like(rows)
+        for index in map(self._labels.index, labels):
+            gold, predicted = rows & (self._gold == index), rows & (self._predicted == index)
+            columns += [np.where(gold & predicted, 2, 0), gold.astype(int) + predicted]
+            involved |= gold | predicted
+        return Statistic(self._by_cluster(columns), int(involved.sum()), empty_ratio_is_zero=True)
+
+    def _auroc(self, rows: Mask) -> Statistic:
+        """Each label against the rest, averaged over the labels that the gold labels include."""
+        probabilities = self.probabilities
+        columns: list[ArrayLike] = []
+        for label in range(1 if probabilities.labels == 2 else probabilities.labels):
+            is_label = probabilities.gold == label
+            positive, negative = rows & is_label, rows & ~is_label
+            if not (positive.any() and negative.any()):
+                continue
+            placements = probabilities.placements(label, positive, negative)
+            # The area moves by the sum of the two classes' deviations, and a statistic averages
+            # its ratios. So the deviations are doubled.
+            area = placements[positive].mean()
+            doubled = area + 2 * (placements - area)
+            for members in (positive, negative):
+                columns += [np.where(members, doubled, 0), members]
+        if not columns:
+            return self._mean(0, np.zeros_like(rows))
+        return Statistic(self._by_cluster(columns), int(rows.sum()))
+
+    def _pair_rank_acc(self, rows: Mask) -> Statistic:
+        partner, supporting = self._partner, self.probabilities.supporting
+        is_supported = self._gold == 0
+        lead = np.where(is_supported, 1, -1) * (supporting - supporting[partner])
+        credit = (np.sign(lead) + 1) / 2
+        is_ranked = self.probabilities.given & (self._predicted >= 0)
+        pairs = self._pairs_among(rows) & (is_supported != is_supported[partner])
+        return self._mean(np.where(is_ranked & is_ranked[partner], credit, 0), pairs)
 
     def _slice(self, part: str | None) -> Mask:
         if part is None:
@@ -119,7 +178,7 @@ class Tally:
         )
 
     @cached_property
-    def _partner(self) -> NDArray[np.int64]:
+    def _partner(self) -> Integers:
         """For the first half of each complete pair, where its second half is; else -1."""
         halves = defaultdict(list)
         for index, record in enumerate(self.records):
@@ -131,29 +190,19 @@ class Tally:
                 partner[first] = others[0]
         return partner
 
+    def _pairs_among(self, rows: Mask) -> Mask:
+        """The first half of each pair that has both halves among the rows."""
+        return (self._partner >= 0) & rows & rows[self._partner]
+
     def _overlap(self, key: str) -> Floats:
         return np.array([record.overlap[key] for record in self.records], dtype=float)
 
     def _by_cluster(self, columns: Sequence[ArrayLike]) -> Floats:
         return np.stack([np.bincount(self._cluster, weights=column) for column in columns], axis=1)
 
-    def _ratio(self, numerator: ArrayLike, denominator: ArrayLike) -> Statistic:
-        return Statistic(self._by_cluster([numerator, denominator]), _quotient)
+    def _mean(self, values: ArrayLike, cases: Mask | Integers) -> Statistic:
+        """`cases` is how many each record has, and `values` their sum."""
+        return Statistic(self._by_cluster([np.where(cases, values, 0), cases]))
 
-    def _f1(self, rows: Mask, classes: Sequence[int]) -> Statistic:
-        columns: list[ArrayLike] = []
-        for label in classes:
-            gold, predicted = rows & (self._gold == label), rows & (self._predicted == label)
-            columns += [2.0 * (gold & predicted), 1.0 * gold + predicted]
-        return Statistic(self._by_cluster(columns), _mean_f1)
-
-
-def _quotient(totals: Floats) -> Floats:
-    return totals[:, 0] / np.where(totals[:, 1] > 0, totals[:, 1], np.nan)
-
-
-def _mean_f1(totals: Floats) -> Floats:
-    """A class that never occurs scores 0, as with scikit-learn's `zero_division=0`."""
-    hits, occurrences = totals[:, 0::2], totals[:, 1::2]
-    f1 = (hits / np.maximum(occurrences, 1)).mean(axis=1)
-    return np.where(occurrences.any(axis=1), f1, np.nan)
+    def _share(self, hits: ArrayLike, cases: Mask | Integers) -> Statistic:
+        return replace(self._mean(hits, cases), is_share=True)

@@ -1,33 +1,30 @@
-"""Files of predictions: a submission, a CSV or a samples file, matched with a task's labels."""
+"""A file of predictions or of samples, matched with a task's gold labels."""
 
-import re
 from collections import Counter
-from collections.abc import Container, Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
 from pathlib import Path
-from typing import Any
 
-from lm_eval_claimtasks.analysis.reading.samples import MAX_SAMPLES_BYTES, SamplesFile, json_lines
-from lm_eval_claimtasks.core.answers import Meaning
+from lm_eval_claimtasks.analysis.reading.prediction_rows import (
+    PredictionRow,
+    prediction_rows,
+    read_probability,
+)
+from lm_eval_claimtasks.analysis.reading.runs import Run, Sample
+from lm_eval_claimtasks.analysis.reading.samples import (
+    MAX_SAMPLES_BYTES,
+    SamplesFile,
+    is_samples_file,
+)
 from lm_eval_claimtasks.core.claims import Claim, Split
 from lm_eval_claimtasks.core.errors import ClaimTasksError, first_few, refuse
 from lm_eval_claimtasks.core.options import Options
-from lm_eval_claimtasks.files.disk import parse_json, read_text, tidy
-from lm_eval_claimtasks.files.sheets import NoHeaderError, Sheet, as_id, column_name, from_text
-from lm_eval_claimtasks.scoring.labels import parse_label
+from lm_eval_claimtasks.core.reply import Reply
+from lm_eval_claimtasks.files.disk import read_text
 from lm_eval_claimtasks.scoring.records import Record
-from lm_eval_claimtasks.tasks.claim_table import spelling
+from lm_eval_claimtasks.tasks.evidence_controls import require_applicable, with_images_reversed
 from lm_eval_claimtasks.tasks.spec import TaskSpec
-
-_LABEL_FIELDS = ("prediction", "predicted_label", "pred_label")
-_HEADER_WITHIN_CHARS = 10_000
-
-Spellings = Mapping[str, Meaning]
-
-
-class OtherFormatError(ClaimTasksError):
-    """The file lacks this task's fields, and may be another task's."""
 
 
 @dataclass(frozen=True)
@@ -35,40 +32,24 @@ class Predictions:
     path: Path
     by_id: Mapping[str, Record]
     """Their claims have only what the file says of them."""
+    remarks: Sequence[str] = ()
     logged: SamplesFile | None = None
 
     @classmethod
-    def read(
-        cls,
-        path: Path,
-        spec: TaskSpec,
-        filter_name: str | None = None,
-        spellings: Spellings | None = None,
-    ) -> "Predictions":
+    def read(cls, path: Path, spec: TaskSpec, filter_name: str | None = None) -> "Predictions":
         text = read_text(path, MAX_SAMPLES_BYTES)
-        logged, spellings = None, spellings or {}
         if is_samples_file(text):
             logged = SamplesFile.read(path, spec, filter_name)
             records = [sample.record for sample in logged.samples]
-        elif re.match(r"\s*[\[{]", text):
-            records = _from_json(text, path, spec, spellings)
-        else:
-            records = _from_csv(text[:_HEADER_WITHIN_CHARS], path, spec, spellings)
-        refuse(
-            (name for name, count in Counter(r.claim.id for r in records).items() if count > 1),
-            f"{path} has duplicate ids",
-            "Keep one prediction for each.",
-        )
-        return cls(path, {record.claim.id: record for record in records}, logged)
+            return cls(path, _by_id(records, path), logged.remarks, logged)
+        rows = prediction_rows(text, path, spec)
+        records = _records(rows, _probabilities(rows, path, spec), spec)
+        return cls(path, _by_id(records, path), _on_probabilities(rows, records, spec))
 
-    def on(self, claims: Iterable[Claim]) -> list[Record]:
+    def on(self, claim: Claim) -> Record:
         """A claim that the file leaves out has no answer."""
-        return [
-            Record(claim, given.prediction, given.reply, replies=given.replies)
-            if (given := self.by_id.get(claim.id))
-            else Record(claim, None)
-            for claim in claims
-        ]
+        given = self.by_id.get(claim.id)
+        return replace(given, claim=claim) if given else Record(claim, None)
 
 
 @dataclass(frozen=True)
@@ -87,7 +68,7 @@ class Matched:
     ) -> "Matched":
         spec = spec.fitted(options)
         reader = spec.reader(options)
-        predictions = Predictions.read(path, spec, filter_name, reader.spellings)
+        predictions = Predictions.read(path, spec, filter_name)
         return cls(predictions, spec, options, reader.folder, reader.gold(not predictions.logged))
 
     def __post_init__(self) -> None:
@@ -108,106 +89,127 @@ class Matched:
     def claims(self) -> Sequence[Claim]:
         return [claim for claim in self.split.claims if claim.label]
 
-    @property
+    @cached_property
     def missing(self) -> list[str]:
         return [claim.id for claim in self.claims if claim.id not in self.predictions.by_id]
 
-    @property
+    @cached_property
     def ignored(self) -> list[str]:
         return sorted(self.predictions.by_id.keys() - {claim.id for claim in self.claims})
 
-    @property
+    @cached_property
     def unreadable(self) -> list[str]:
         given = (self.predictions.by_id.get(claim.id) for claim in self.claims)
         return [record.claim.id for record in given if record and record.prediction is None]
 
-    @property
-    def remarks(self) -> list[str]:
+    def as_run(self, claims: Sequence[Claim], control: str | None) -> Run:
+        """`claims` are its own, or the same with more of their evidence."""
+        require_applicable(self.spec, control)
+        if control == "reversed":
+            claims = [with_images_reversed(claim, self.spec.setting.labels) for claim in claims]
+        notes = self.split.describe(len(claims))
+        if control:
+            notes.append(f"evidence: {control}")
+        logged = self.predictions.logged
+        return Run(
+            model=self.predictions.path.stem,
+            spec=self.spec,
+            source=self.predictions.path,
+            samples=[Sample(self.predictions.on(claim)) for claim in claims],
+            official=False,
+            release=None if control else self.split.release,
+            size=self.split.size,
+            data_folder=self.folder,
+            notes=notes,
+            choices=logged.choices if logged else (),
+            remarks=self._remarks(),
+            submission=not logged,
+            own_options=self.options,
+            control=control,
+            left_out=self.missing,
+        )
+
+    def _remarks(self) -> list[str]:
         kinds = {
-            "claims have no prediction and count as wrong": self.missing,
             "predictions are none of the task's labels and count as wrong": self.unreadable,
             "predictions are for ids with no label and are not scored": self.ignored,
         }
-        return [f"{len(ids):,} {what}: {first_few(ids)}" for what, ids in kinds.items() if ids]
+        counts = [f"{len(ids):,} {what}: {first_few(ids)}" for what, ids in kinds.items() if ids]
+        return [*self.predictions.remarks, *counts]
 
 
-def is_samples_file(text: str) -> bool:
-    return bool(re.match(r'\s*\{[^\n]*"filtered_resps"\s*:', text))
+def _by_id(records: Sequence[Record], path: Path) -> dict[str, Record]:
+    refuse(
+        (name for name, count in Counter(r.claim.id for r in records).items() if count > 1),
+        f"{path} has duplicate ids",
+        "Keep one prediction for each.",
+    )
+    return {record.claim.id: record for record in records}
 
 
-def _from_json(text: str, path: Path, spec: TaskSpec, spellings: Spellings) -> list[Record]:
-    rows: list[tuple[str, Any]]
-    if re.match(r"\s*\{.*\}", text):
-        rows = list(json_lines(text, path))
-    else:
-        content = parse_json(text, path)
-        listed = content if isinstance(content, list) else [content]
-        rows = [(f"row {count}", row) for count, row in enumerate(listed, 1)]
-    keys = {key for _, row in rows if isinstance(row, dict) for key in row}
-    id_field, label_field = _fields(spec, keys) or _usual_fields(spec)
-    faults = [
-        place
-        for place, row in rows
-        if not (isinstance(row, dict) and type(row.get(id_field)) in (str, int))
-        or label_field not in row
-    ]
-    cure = f"For {spec.name}, each needs {id_field} and {label_field}."
-    if rows and len(faults) == len(rows):
-        raise OtherFormatError(f"{path} has no predictions ({first_few(faults)}). {cure}")
-    refuse(faults, f"{path} has faulty rows", cure)
-    given = [(str(row[id_field]), row[label_field]) for _, row in rows]
-    if not (spec.setting.submission and (id_field, label_field) == _usual_fields(spec)):
-        return _parsed(((name, str(label), "") for name, label in given), spec, spellings)
-    # Labels stand as they are: to a shared task's organisers, any other spelling is wrong.
-    labels = spec.setting.labels
-    return [_record(name, label if label in labels else None) for name, label in given]
-
-
-def _from_csv(head: str, path: Path, spec: TaskSpec, spellings: Spellings) -> list[Record]:
-    top_cells = set(map(column_name, re.split(r"[,;\t|\r\n]", head)))
-    if fields := _fields(spec, top_cells):
-        name, label = fields
-        rows = [cells for _, cells in Sheet.read(path, fields).rows()]
-        try:
-            given = [
-                (as_id(from_text(r[name]), name), r[label], r.get("explanation", "")) for r in rows
-            ]
-        except ValueError as error:
-            raise ClaimTasksError(f"{path}: {error}. Save that column as text.") from None
-        return _parsed(given, spec, spellings)
-    if authors_sheet := spec.benchmark.prediction_sheet:
-        try:
-            return _parsed(authors_sheet(path), spec, spellings)
-        except NoHeaderError as error:
-            raise OtherFormatError(error) from None
-    columns = " and ".join(_usual_fields(spec))
-    raise OtherFormatError(f"{path} has no predictions. For {spec.name}, it needs {columns}.")
-
-
-def _usual_fields(spec: TaskSpec) -> tuple[str, str]:
-    shared = spec.setting.submission
-    return (shared.id_field, shared.label_field) if shared else ("id", _LABEL_FIELDS[0])
-
-
-def _fields(spec: TaskSpec, names: Container[str]) -> tuple[str, str] | None:
-    """The names that the file has for a claim's id and for its prediction."""
-    usual_id, usual_label = _usual_fields(spec)
-    id_field = next((name for name in (usual_id, "id") if name in names), None)
-    label_field = next((name for name in (usual_label, *_LABEL_FIELDS) if name in names), None)
-    return (id_field, label_field) if id_field and label_field else None
-
-
-def _parsed(
-    given: Iterable[tuple[str, str, str]], spec: TaskSpec, spellings: Spellings
+def _records(
+    rows: Sequence[PredictionRow], probabilities: Mapping[str, Mapping[str, float]], spec: TaskSpec
 ) -> list[Record]:
-    answers = spec.setting.answers
+    labels, read_label = spec.setting.labels, cache(spec.read_label)
+    records = []
+    for row in rows:
+        if row.is_exact:
+            prediction = row.label if row.label in labels else None
+        else:
+            prediction = read_label(row.label)
+        record = Record(Claim(row.id, None, ""), prediction, row.explanation)
+        if row.reasoning:
+            reply = Reply(row.explanation or row.label, reasoning=row.reasoning)
+            record = replace(record, reply=reply.text, replies=[reply])
+        if row.id in probabilities:
+            record = replace(record, probabilities=probabilities[row.id])
+        records.append(record)
+    return records
 
-    def read(cell: str) -> str | None:
-        meaning = spellings.get(spelling(cell))
-        return answers.meanings.get(meaning) if meaning else parse_label(cell, answers)
 
-    return [_record(name, read(label), reply) for name, label, reply in given]
+def _probabilities(
+    rows: Sequence[PredictionRow], path: Path, spec: TaskSpec
+) -> dict[str, dict[str, float]]:
+    """By id. Of three labels or more, the file does not say how the others share the rest."""
+    if (supporting := spec.setting.supporting_label) is None:
+        return {}
+    others = [label for label in spec.setting.labels if label != supporting]
+    found, faults = {}, []
+    for row in rows:
+        try:
+            probability = read_probability(row.probability)
+        except ValueError:
+            faults.append(f"{row.id}: {row.probability}")
+            continue
+        if probability is not None:
+            found[row.id] = {supporting: probability}
+            if len(others) == 1:
+                found[row.id][others[0]] = 1 - probability
+    refuse(
+        faults,
+        f"{path} has probabilities that are not numbers from 0 to 1",
+        f"Give the probability of {supporting}, as in 0.85 or 85%.",
+    )
+    return found
 
 
-def _record(name: str, prediction: str | None, reply: str = "") -> Record:
-    return Record(Claim(tidy(name), None, ""), prediction, reply)
+def _on_probabilities(
+    rows: Sequence[PredictionRow], records: Sequence[Record], spec: TaskSpec
+) -> list[str]:
+    if (supporting := spec.setting.supporting_label) is None:
+        if any(row.probability for row in rows):
+            return [f"The probability column is not used: {spec.name} has no supporting label."]
+        return []
+    against = [
+        record.probabilities[supporting]
+        for record in records
+        if record.probabilities and record.prediction not in (None, supporting)
+    ]
+    contrary = sum(probability > 0.5 for probability in against)
+    if contrary <= len(against) / 2:
+        return []
+    return [
+        f"{contrary:,} of the {len(against):,} rows that predict another label than {supporting} "
+        f"have a probability over 0.5. The column is read as the probability of {supporting}, not "
+        "as the confidence in the prediction."
+    ]

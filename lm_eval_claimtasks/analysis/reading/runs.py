@@ -1,14 +1,18 @@
 """A run: one model's answers to one task, whatever file they were read from."""
 
-from collections.abc import Container, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
+from lm_eval_claimtasks.core.claims import Claim
+from lm_eval_claimtasks.core.errors import ClaimTasksError, first_few
 from lm_eval_claimtasks.core.fingerprints import fingerprint
 from lm_eval_claimtasks.core.options import Options
-from lm_eval_claimtasks.scoring.metrics import Tally, overlap_keys
+from lm_eval_claimtasks.scoring.metrics import Tally, label_metrics, overlap_keys
+from lm_eval_claimtasks.scoring.probabilities import has_one_probability, probability_metrics
 from lm_eval_claimtasks.scoring.records import Record, scored_among
+from lm_eval_claimtasks.tasks.evidence_controls import with_images_reversed
 from lm_eval_claimtasks.tasks.spec import TaskSpec
 
 SUBMISSION, PUBLISHED = "submission", "published"
@@ -48,58 +52,167 @@ class Run:
     submission: bool = False
     published: bool = False
     own_options: Options = field(default_factory=Options)
+    control: str | None = None
+    """The `claimtasks_evidence` that it was answered under."""
+    follow_up_question: str = ""
+    left_out: Sequence[str] = ()
+    """The ids that a predictions file lacks. They are among the samples, with no answer."""
     details: tuple[str, ...] = ()
-    """What tells it from other runs of the model on this task."""
+    """What distinguishes it from other runs of the model on this task."""
 
     @property
     def name(self) -> str:
         return ", ".join([self.model, *self.details])
 
     @property
+    def model_id(self) -> str | None:
+        return self.own_options.model_id
+
+    @property
     def marks(self) -> list[str]:
         """All that is to be shown beside its score."""
-        kinds = {SUBMISSION: self.submission, PUBLISHED: self.published}
-        return [*(kind for kind in kinds if kinds[kind]), *self.choices, *self.notes]
+        marks = []
+        if self.submission:
+            marks.append(SUBMISSION)
+        if self.published:
+            marks.append(PUBLISHED)
+        marks += [*self.choices, *self.notes]
+        if self.left_out:
+            marks.append(f"{len(self.left_out):,} claims left out")
+        return marks
+
+    @property
+    def all_remarks(self) -> list[str]:
+        """With those on the claims that count as wrong for want of an answer or a probability."""
+        remarks = list(self.remarks)
+        if self.left_out:
+            remarks.append(
+                f"{len(self.left_out):,} claims have no prediction and count as wrong: "
+                + first_few(self.left_out)
+            )
+        lacking = [record.claim.id for record in self.records if not record.probabilities]
+        if self.has_probabilities and lacking:
+            remarks.append(
+                f"{len(lacking):,} claims have no probability and count as the worst case in the "
+                f"metrics of probabilities: {first_few(lacking)}"
+            )
+        if has_one_probability(self.records):
+            remarks.append(
+                f"auroc, brier and ece are for {self.spec.setting.supporting_label} against all "
+                "other labels, as a predictions file gives only that label's probability."
+            )
+        return remarks
 
     @cached_property
     def records(self) -> Sequence[Record]:
         return scored_among([sample.record for sample in self.samples])
 
     @cached_property
+    def by_id(self) -> dict[str, Record]:
+        return {record.claim.id: record for record in self.records}
+
+    @cached_property
+    def plain_claims(self) -> Sequence[Claim]:
+        """Its claims with the data's own labels, which a `reversed` control turns round."""
+        claims = [record.claim for record in self.records]
+        if self.control == "reversed":
+            return [with_images_reversed(claim, self.spec.setting.labels) for claim in claims]
+        return claims
+
+    @cached_property
     def tally(self) -> Tally:
         return self.spec.tally(self.records)
 
-    def within(self, ids: Container[str]) -> Tally:
-        """A pair counts only if both of its halves are among the ids."""
-        return self.spec.tally([record for record in self.records if record.claim.id in ids])
+    def within(self, ids: Iterable[str]) -> Tally:
+        """Ids that it lacks are ignored. A pair counts only if both of its halves are there."""
+        return self.spec.tally([self.by_id[name] for name in ids if name in self.by_id])
+
+    def only(self, ids: Collection[str]) -> "Run":
+        """The run on these of its claims."""
+        if len(ids) == len(self.records):
+            return self
+        samples = [sample for sample in self.samples if sample.record.claim.id in ids]
+        return replace(self, samples=samples, left_out=[n for n in self.left_out if n in ids])
+
+    def answered(self) -> "Run":
+        """Without the claims that a predictions file leaves out, and then marked as partial."""
+        if not self.left_out:
+            return self
+        ids = self.by_id.keys() - self.left_out
+        count = f"{len(self.records):,} claims"
+        notes = [n for n in self.notes if n != count and not n.startswith("partial: ")]
+        notes.append(f"partial: {len(ids):,} of {self.size:,} claims")
+        return replace(self.only(ids), notes=notes)
+
+    @cached_property
+    def has_probabilities(self) -> bool:
+        return any(record.probabilities for record in self.records)
 
     @cached_property
     def metrics(self) -> list[str]:
-        """Those that the samples hold all the makings of."""
-        logged = self.records[0].overlap
-        return [m for m in self.spec.metrics if all(key in logged for key in overlap_keys(m))]
+        """The main ones, then each label's precision, recall and F1."""
+        return list(dict.fromkeys([*self.main_metrics, *label_metrics(self.spec.setting.labels)]))
 
     @cached_property
-    def claim_facts(self) -> dict[str, tuple[str | None, ...]]:
-        """By id, all that two runs must agree on for their answers to be paired."""
-        claims = (record.claim for record in self.records)
-        return {c.id: (c.label, c.text, c.cluster, c.pair) for c in claims}
+    def main_metrics(self) -> list[str]:
+        """The task's that can be computed from the samples, and those of its probabilities."""
+        logged, setting = self.records[0].overlap, self.spec.setting
+        metrics = [m for m in self.spec.metrics if all(key in logged for key in overlap_keys(m))]
+        if self.submission or self.published:
+            metrics = [metric for metric in metrics if metric != "follow_up_rate"]
+        if self.has_probabilities:
+            metrics += probability_metrics((record.claim for record in self.records), setting)
+        return metrics
 
     @cached_property
     def claims_key(self) -> str:
         """Equal for runs on the same claims with the same labels to choose from."""
-        return fingerprint([self.spec.setting.labels, self.claim_facts])
+        claims = (record.claim for record in self.records)
+        facts = {c.id: (c.label, c.text, c.cluster, c.pair) for c in claims}
+        return fingerprint([self.spec.setting.labels, facts])
 
     def options(self, given: Options) -> Options:
-        """The run's own, and its data folder unless that is gone, under those of the user."""
+        """The run's own and its data folder, unless that is gone, overridden by the given ones."""
         folder = self.data_folder if self.data_folder.is_dir() else None
         chosen = given.model_dump(exclude_unset=True, exclude_none=True)
         return self.own_options.model_copy(update={"data": folder, **chosen})
 
 
+def chosen_metrics(available: Sequence[str], asked: Sequence[str]) -> list[str]:
+    """All that are available, unless some are asked for."""
+    if unknown := [metric for metric in asked if metric not in available]:
+        raise ClaimTasksError(
+            f"There is no {', '.join(unknown)} here. The metrics: {', '.join(available)}."
+        )
+    return list(dict.fromkeys(asked or available))
+
+
+def alike_in_probabilities(runs: Sequence[Run]) -> list[Run]:
+    """If one run has only the supporting label's probability, the others keep only that too.
+
+    Otherwise their `auroc`, `brier` and `ece` would measure different things.
+    """
+    if not any(has_one_probability(run.records) for run in runs):
+        return list(runs)
+    return [_with_one_probability(run) for run in runs]
+
+
+def _with_one_probability(run: Run) -> Run:
+    label = run.spec.setting.labels[0]
+    samples = []
+    for sample in run.samples:
+        if given := sample.record.probabilities:
+            record = replace(sample.record, probabilities={label: given.get(label, 0.0)})
+            sample = replace(sample, record=record)
+        samples.append(sample)
+    return replace(run, samples=samples)
+
+
 def name_apart(runs: Sequence[Run]) -> list[Run]:
-    """Add the least that tells two runs of one task and one model apart."""
-    details = (
+    """Add details to the names of runs of one task and one model, until the names differ."""
+    details: Sequence[Callable[[Run], str]] = (
+        lambda run: run.model_id or "",
+        lambda run: f"evidence: {run.control}" if run.control else "",
         lambda run: ", ".join(run.choices),
         lambda run: (run.source.parent if run.submission else run.source.parent.parent).name,
         lambda run: run.source.stem,
@@ -130,7 +243,7 @@ def remarks_on(runs: Sequence[Run]) -> list[str]:
     """Each once, after the names of the runs that it is about unless that is all of them."""
     about: dict[str, list[str]] = {}
     for run, name in zip(runs, short_names(runs), strict=True):
-        for remark in run.remarks:
+        for remark in run.all_remarks:
             about.setdefault(remark, []).append(name)
     return [
         remark if len(names) == len(runs) > 1 else f"{' and '.join(names)}: {remark}"

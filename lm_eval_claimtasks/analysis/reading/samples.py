@@ -1,12 +1,15 @@
 """The lines of a samples file. A run keeps the labels that it recorded."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import math
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from lm_eval_claimtasks.analysis.reading.runs import Sample
 from lm_eval_claimtasks.core.answers import Answers
+from lm_eval_claimtasks.core.asked import NO_FOLLOW_UP
 from lm_eval_claimtasks.core.errors import ClaimTasksError
 from lm_eval_claimtasks.core.reply import Reply
 from lm_eval_claimtasks.files.disk import parse_json, read_text
@@ -27,36 +30,56 @@ class SamplesFile:
     samples: Sequence[Sample]
     filter: str
     filters: Sequence[str]
+    control: str | None
+    """The `claimtasks_evidence` that they were answered under."""
+    records_follow_ups: bool
+    """False for the files of versions that asked each claim once."""
 
     @classmethod
     def read(cls, path: Path, spec: TaskSpec, wanted: str | None) -> "SamplesFile":
-        """Of several filters, `wanted` or else the first."""
+        return cls.of(json_lines(read_text(path, MAX_SAMPLES_BYTES), path), path, spec, wanted)
+
+    @classmethod
+    def of(
+        cls, lines: Iterable[tuple[str, Any]], path: Path, spec: TaskSpec, wanted: str | None
+    ) -> "SamplesFile":
+        """`lines` are places and samples. Of several filters, `wanted` or else the first."""
         answers = spec.setting.answers
         keys = [key for metric in spec.metrics for key in overlap_keys(metric)]
         by_filter: dict[str, list[Sample]] = {}
-        for place, logged in json_lines(read_text(path, MAX_SAMPLES_BYTES), path):
+        control, records_follow_ups = None, False
+        for place, logged in lines:
             try:
                 name, sample = str(logged.get("filter", NO_FILTER)), _sample(logged, answers, keys)
-                by_filter.setdefault(name, []).append(sample)
             except (AttributeError, LookupError, TypeError, ValueError) as error:
                 raise ClaimTasksError(
-                    f"{path}, {place}: not a sample of one of the pack's tasks ({error!r})."
+                    f"{path}, {place}: not a sample of {spec.name} ({error!r})."
                 ) from None
+            by_filter.setdefault(name, []).append(sample)
+            control = logged["doc"].get("evidence_control")
+            records_follow_ups = "label_source" in logged
         filters = list(by_filter) or [NO_FILTER]
-        used = wanted if wanted and filters[1:] else filters[0]
+        used = wanted if wanted and len(filters) > 1 else filters[0]
         if used not in filters:
             raise ClaimTasksError(f"{path} has no filter {used}, only {', '.join(filters)}.")
-        return cls(by_filter.get(used, []), used, filters)
+        return cls(by_filter.get(used, []), used, filters, control, records_follow_ups)
 
     @property
     def choices(self) -> list[str]:
-        return [] if self.filters == [NO_FILTER] else [f"filter {self.filter}"]
+        choices = [] if self.records_follow_ups else [NO_FOLLOW_UP]
+        if self.filters != [NO_FILTER]:
+            choices.append(f"filter {self.filter}")
+        return choices
 
     @property
     def remarks(self) -> list[str]:
         if not (others := [name for name in self.filters if name != self.filter]):
             return []
         return [f"This is the filter {self.filter}. --filter can choose {', '.join(others)}."]
+
+
+def is_samples_file(text: str) -> bool:
+    return bool(re.match(r'\s*\{[^\n]*"filtered_resps"\s*:', text))
 
 
 def json_lines(text: str, path: Path) -> Iterator[tuple[str, Any]]:
@@ -80,10 +103,27 @@ def _sample(logged: Mapping[str, Any], answers: Answers, keys: Sequence[str]) ->
         votes=logged.get("votes", [prediction]),
         label_source=logged.get("label_source"),
         follow_up=None if follow_up is None else Reply(str(follow_up)),
-        probabilities=logged.get("probabilities"),
+        probabilities=_probabilities(logged.get("probabilities") or {}, answers),
     )
-    prompt = logged.get("arguments", {}).get("gen_args_0", {}).get("arg_0", "")
-    return Sample(record, logged["doc"]["images"], _first(prompt))
+    return Sample(record, logged["doc"]["images"], _prompt(logged.get("arguments")))
+
+
+def _probabilities(logged: Mapping[str, Any], answers: Answers) -> dict[str, float] | None:
+    if not logged:
+        return None
+    found = {label: float(logged.get(label, 0)) for label in answers.labels}
+    if not (min(found.values()) >= 0 and math.isclose(sum(found.values()), 1, abs_tol=1e-3)):
+        raise ValueError(f"its probabilities of {', '.join(found)} do not sum to 1")
+    return found
+
+
+def _prompt(arguments: Any) -> str:
+    """A samples file names each request and argument. `simple_evaluate` lists them."""
+    if not arguments:
+        return ""
+    if isinstance(arguments, list):
+        return _first(arguments[0][0])
+    return _first(arguments["gen_args_0"]["arg_0"])
 
 
 def _replies(logged: Mapping[str, Any]) -> list[Reply]:

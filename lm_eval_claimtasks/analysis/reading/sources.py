@@ -1,15 +1,17 @@
 """From the paths on a command line to runs."""
 
-import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from lm_eval_claimtasks.analysis.reading.predictions import is_samples_file
 from lm_eval_claimtasks.analysis.reading.results_files import read_results, results_files
 from lm_eval_claimtasks.analysis.reading.runs import Run, name_apart
-from lm_eval_claimtasks.analysis.reading.samples import MAX_SAMPLES_BYTES, NO_FILTER
+from lm_eval_claimtasks.analysis.reading.samples import (
+    MAX_SAMPLES_BYTES,
+    NO_FILTER,
+    is_samples_file,
+)
 from lm_eval_claimtasks.analysis.reading.submissions import read_submission
 from lm_eval_claimtasks.core.errors import ClaimTasksError, first_few
 from lm_eval_claimtasks.core.options import Options
@@ -19,7 +21,7 @@ from lm_eval_claimtasks.tasks.catalog import find_task
 
 @dataclass(frozen=True)
 class Selection:
-    """What the user said of how to read the paths."""
+    """The command's options on how to read the paths."""
 
     options: Options = field(default_factory=Options)
     tasks: Sequence[str] = ()
@@ -45,7 +47,9 @@ def read_runs(
     logged = [*(run for runs in found.values() for run in runs), *beside]
     known = {run.spec.name: run.spec for run in logged}
     fitting = [run for run in logged if not tasks or run.spec.name in tasks]
-    for path in (path for path in paths if not files[path]):
+    for path in paths:
+        if files[path]:
+            continue
         named = [known.get(task) or find_task(task, selection.include_path) for task in tasks]
         found[path.resolve()] = [
             read_submission(path, named, fitting, selection.options, selection.include_path)
@@ -79,9 +83,7 @@ def is_predictions_file(path: Path) -> bool:
 
 def _results_at(path: Path) -> list[Path]:
     """Empty for a file of predictions."""
-    if path.is_dir():
-        return results_files(path)
-    text = read_text(path, MAX_SAMPLES_BYTES)
-    if is_samples_file(text):
+    files = results_files(path)
+    if not files and is_samples_file(read_text(path, MAX_SAMPLES_BYTES)):
         raise ClaimTasksError(f"{path} is a samples file. Give its folder or its results file.")
-    return [path] if re.match(r'\s*\{.*"(results|configs)"\s*:', text, re.DOTALL) else []
+    return files

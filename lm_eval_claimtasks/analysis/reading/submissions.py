@@ -1,20 +1,29 @@
-"""Submissions: files of predictions read as runs, and `claimtasks submit`, which writes one."""
+"""A file of predictions as a run. The file does not name its task, so its ids decide."""
 
-import json
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product
 from pathlib import Path
 
-from lm_eval_claimtasks.analysis.reading.predictions import Matched, OtherFormatError, Predictions
-from lm_eval_claimtasks.analysis.reading.runs import Run, Sample
-from lm_eval_claimtasks.core.claims import Split
-from lm_eval_claimtasks.core.errors import ClaimTasksError, first_few
-from lm_eval_claimtasks.core.options import Options, flag
+from lm_eval_claimtasks.analysis.reading.prediction_rows import OtherFormatError
+from lm_eval_claimtasks.analysis.reading.predictions import Matched, Predictions
+from lm_eval_claimtasks.analysis.reading.runs import Run
+from lm_eval_claimtasks.core.claims import Claim, Split
+from lm_eval_claimtasks.core.errors import ClaimTasksError
+from lm_eval_claimtasks.core.options import Options
 from lm_eval_claimtasks.core.readers import CUSTOM_DATA
-from lm_eval_claimtasks.files.disk import write_atomically
 from lm_eval_claimtasks.tasks.catalog import main_tasks
 from lm_eval_claimtasks.tasks.spec import TaskSpec
+
+
+@dataclass(frozen=True)
+class _Candidate:
+    """A task and a source of its labels that the file may be for."""
+
+    spec: TaskSpec
+    match: Callable[[], Matched]
+    is_of_a_run: bool
 
 
 def read_submission(
@@ -24,95 +33,76 @@ def read_submission(
     options: Options,
     include_path: Path | None = None,
 ) -> Run:
-    """A file does not name its task, so it takes the first of those that best match its ids.
+    """The tasks of the runs `beside` it are tried first, with their data.
 
-    The tasks of the runs `beside` it come first, with their data; then the `named` ones, or else
-    each benchmark's main ones.
+    Then come the `named` tasks, or else each benchmark's main ones.
     """
-    theirs = [(run.spec, run.options(options)) for run in beside]
-    places = dict.fromkeys([*(place for _, place in theirs), options])
-    others = [
-        pair
-        for pair in product(named or main_tasks(options, include_path), places)
-        if pair not in theirs
-    ]
-    candidates = [
-        *((spec, partial(Matched.of, path, spec, place)) for spec, place in theirs),
-        *((run.spec, partial(_on_claims_of, path, run)) for run in beside if not run.release),
-        *((spec, partial(Matched.of, path, spec, place)) for spec, place in others),
-    ]
-    matched = _best_match(candidates)
-    spec, split, claims = matched.spec, matched.split, matched.claims
-    labels = {(claim.id, claim.label) for claim in claims}
+    tasks = named or main_tasks(options, include_path)
+    matched = _best_match(_candidates(path, tasks, beside, options))
+    run = matched.as_run(_fullest_claims(matched, beside), options.evidence)
+    notes, remarks = list(run.notes), list(run.remarks)
+    if matched.unreadable:
+        notes.append(f"{len(matched.unreadable):,} without a label")
+    if not named:
+        remarks.insert(0, f"The file names no task. It was read as {run.spec.name}; see --task.")
+    # The options came from another run, whose model this is not.
+    own_options = run.own_options.model_copy(update={"model_id": None})
+    return replace(run, notes=notes, remarks=remarks, own_options=own_options)
+
+
+def _candidates(
+    path: Path, tasks: Sequence[TaskSpec], beside: Sequence[Run], options: Options
+) -> Iterator[_Candidate]:
+    of_runs = [(run.spec, run.options(options)) for run in beside]
+    for spec, place in of_runs:
+        yield _Candidate(spec, partial(Matched.of, path, spec, place), is_of_a_run=True)
     for run in beside:
-        # Labels may come without the claims' text, which a run on the same claims has.
-        if {(record.claim.id, record.claim.label) for record in run.records} == labels:
-            claims = [record.claim for record in run.records]
-            break
-    unanswered = [f"{len(matched.missing):,} claims left out"] if matched.missing else []
-    unanswered += [f"{len(matched.unreadable):,} without a label"] if matched.unreadable else []
-    guessed = [] if named else [f"The file names no task. It was read as {spec.name}; see --task."]
-    return Run(
-        model=path.stem,
-        spec=spec,
-        source=path,
-        samples=[Sample(record) for record in matched.predictions.on(claims)],
-        official=False,
-        release=split.release,
-        size=split.size,
-        data_folder=matched.folder,
-        notes=[*split.describe(len(claims)), *unanswered],
-        remarks=[*guessed, *matched.remarks],
-        submission=True,
-        own_options=matched.options,
-    )
+        if not run.release:
+            yield _Candidate(run.spec, partial(_on_claims_of, path, run), is_of_a_run=True)
+    places = dict.fromkeys([*(place for _, place in of_runs), options])
+    for spec, place in product(tasks, places):
+        if (spec, place) not in of_runs:
+            yield _Candidate(spec, partial(Matched.of, path, spec, place), is_of_a_run=False)
 
 
 def _on_claims_of(path: Path, run: Run) -> Matched:
-    """A run on the user's own claims has their labels, wherever their file or YAML is by now."""
-    split = Split([record.claim for record in run.records], run.size, None, (CUSTOM_DATA,))
+    """A run on the user's own claims has their labels, even if their file or YAML is gone."""
+    split = Split(run.plain_claims, run.size, None, (CUSTOM_DATA,))
     predictions = Predictions.read(path, run.spec)
     return Matched(predictions, run.spec, run.own_options, run.data_folder, split)
 
 
-def _best_match(candidates: Iterable[tuple[TaskSpec, Callable[[], Matched]]]) -> Matched:
-    matches, errors, home = [], [], None
-    for spec, match in candidates:
-        if home not in (None, (spec.benchmark_name, spec.split)):
-            continue  # Its split is found, and another's labels may need a download.
+def _best_match(candidates: Iterable[_Candidate]) -> Matched:
+    matches, errors, found_split = [], [], None
+    for candidate in candidates:
+        split = candidate.spec.benchmark_name, candidate.spec.split
+        if found_split not in (None, split):
+            continue  # Another split's labels may need a download.
         try:
-            matches.append(matched := match())
+            matched = candidate.match()
         except ClaimTasksError as error:
             errors.append(error)
             continue
-        if 2 * len(matched.ignored) < len(matched.predictions.by_id):
-            home = spec.benchmark_name, spec.split
+        matches.append((_fit(matched, candidate.is_of_a_run), matched))
+        if len(matched.ignored) < len(matched.predictions.by_id) / 2:
+            found_split = split
     if matches:
-        return max(matches, key=_overlap)
-    telling = min(errors, key=lambda error: isinstance(error, OtherFormatError))
-    raise ClaimTasksError(f"{telling}\nIf the file is for another task, name it with --task.")
+        return max(matches, key=lambda match: match[0])[1]
+    # A fault in a file of the right format says more than "wrong format" does.
+    cause = min(errors, key=lambda error: isinstance(error, OtherFormatError))
+    raise ClaimTasksError(f"{cause}\nIf the file is for another task, name it with --task.")
 
 
-def _overlap(matched: Matched) -> float:
-    claims = len(matched.claims)
-    return (claims - len(matched.missing)) / (claims + len(matched.ignored))
+def _fit(matched: Matched, is_of_a_run: bool) -> tuple[int, ...]:
+    """Larger is better, in order: more ids found, none missing, a run's task, fewer missing."""
+    missing = len(matched.missing)
+    return len(matched.claims) - missing, missing == 0, is_of_a_run, -missing
 
 
-def write_submission(run: Run, path: Path) -> list[str]:
-    """Returns what the user must know before sending the file."""
-    if not (form := run.spec.setting.submission):
-        raise ClaimTasksError(f"{run.spec.name} is not a task of a shared task.")
-    records = sorted((sample.record for sample in run.samples), key=lambda record: record.claim.id)
-    # An empty label counts as wrong. A row left out would be dropped from the official F1.
-    rows = [{form.id_field: r.claim.id, form.label_field: r.prediction or ""} for r in records]
-    write_atomically(path, json.dumps(rows, indent=2) + "\n")
-    remarks = [f"Wrote {len(rows):,} rows to {path}.", *run.remarks]
-    if unanswered := [record.claim.id for record in records if record.prediction is None]:
-        remarks.append(
-            f"{len(unanswered):,} unanswered, left with an empty label: {first_few(unanswered, 10)}"
-        )
-    if run.marks:
-        remarks.append(f"About the run: {'; '.join(run.marks)}.")
-    if run.spec.split == "test" and all(record.claim.label for record in records):
-        remarks.append(f"It has labelled rows only. For all rows: {flag('include_unlabelled')}")
-    return remarks
+def _fullest_claims(matched: Matched, beside: Sequence[Run]) -> Sequence[Claim]:
+    """Gold labels may come without the claims' text, which a run on the same claims has."""
+    labels = {claim.id: claim.label for claim in matched.claims}
+    for run in beside:
+        if not run.control and {c.id: c.label for c in run.plain_claims} == labels:
+            return run.plain_claims
+    return matched.claims

@@ -12,13 +12,21 @@ if TYPE_CHECKING:
     from lm_eval_claimtasks.analysis.score import Scored
 
 
-def scores_table(task: str, scored: "Scored") -> Table:
+def scores_table(scored: "Scored") -> Table:
+    run = scored.run
     rows = [
-        [name, number(found.value), number(found.stderr), span(*found.interval() or (None, None))]
-        for name, found in scored.estimates.items()
+        [
+            metric,
+            number(found.value),
+            number(scored.standard_errors[metric]),
+            span(found.low, found.high),
+            f"{found.clusters:,}",
+        ]
+        for metric, found in scored.estimates.items()
     ]
-    title = f"{task} ({'; '.join(scored.notes) or f'{len(scored.matched.claims):,} claims'})"
-    return Table(title, ["Metric", "Value", "Stderr", "95% interval"], rows, scored.remarks)
+    about = "; ".join(scored.notes) or f"{len(run.records):,} claims"
+    header = ["Metric", "Value", "Stderr", "95% interval", "Clusters"]
+    return Table(f"{run.spec.name} ({about})", header, rows, run.all_remarks)
 
 
 def cost_table(costs: Sequence["Cost"]) -> Table:

@@ -1,10 +1,14 @@
 """How figures are written, wherever they are shown."""
 
-from lm_eval_claimtasks.scoring.statistics.bootstrap import Difference
+from lm_eval_claimtasks.scoring.statistics.differences import Difference
 
 
 def number(value: float | None, form: str = ".4f") -> str:
     return "N/A" if value is None else format(value, form)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def span(low: float | None, high: float | None, form: str = ".4f") -> str:
@@ -28,4 +32,5 @@ def difference(gap: Difference) -> str:
     if gap.difference is None:
         return "N/A"
     doubt = f"95% interval {points_span(gap)}, p = {number(gap.p, '.3g')}"
+    doubt += f", {counted(gap.clusters, 'cluster')}"
     return f"{points(gap.difference)} points ({doubt})"

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from lm_eval_claimtasks.scoring.records import Record, scored_among, with_overlap
-from lm_eval_claimtasks.scoring.statistics.bootstrap import Estimate, estimate
+from lm_eval_claimtasks.scoring.statistics.standard_errors import standard_errors
 from lm_eval_claimtasks.scoring.triplets.overlap import TripletScorer
 from lm_eval_claimtasks.tasks.spec import TaskSpec
 
@@ -23,13 +23,17 @@ class Item(float):
 class Aggregator:
     """The harness gives a custom metric no standard error, but shows `<metric>_stderr` as one."""
 
-    def __init__(self, spec: TaskSpec, scorer: TripletScorer | None) -> None:
+    def __init__(
+        self, spec: TaskSpec, scorer: TripletScorer | None, more_metrics: Sequence[str] = ()
+    ) -> None:
+        """`more_metrics` are those that depend on the run, such as the ones of probabilities."""
+        self.metrics = (*spec.metrics, *more_metrics)
         self.records: list[Sequence[Record]] = []
         """Of all processes, for each filter in turn."""
-        self._keys = [key for m in spec.metrics for key in (m, m + STDERR)] or [BYPASS]
+        self._keys = [key for m in self.metrics for key in (m, m + STDERR)] or [BYPASS]
         self._spec, self._scorer = spec, scorer
         self._scored_for: Item | None = None
-        self._estimates: dict[str, Estimate] = {}
+        self._figures: dict[str, float | None] = {}
 
     def items(self, record: Record) -> dict[str, Item]:
         item = Item(record.correct)
@@ -44,10 +48,9 @@ class Aggregator:
         if items[0] is not self._scored_for or len(items) != len(self.records[-1]):
             self.records.append(with_overlap([item.record for item in items], self._scorer))
             tally = self._spec.tally(scored_among(self.records[-1]))
-            self._estimates = estimate(tally, self._spec.metrics)
+            for metric, stderr in standard_errors(tally, self.metrics).items():
+                self._figures[metric] = tally.statistic(metric).value
+                self._figures[metric + STDERR] = stderr
             self._scored_for = items[0]
-        if key == BYPASS:
-            return NOT_AVAILABLE
-        found = self._estimates[key.removesuffix(STDERR)]
-        number = found.stderr if key.endswith(STDERR) else found.value
-        return NOT_AVAILABLE if number is None else number
+        figure = self._figures.get(key)
+        return NOT_AVAILABLE if figure is None else figure
