@@ -49,7 +49,7 @@ def _read_run(path: Path, task: str, results: Mapping[str, Any], filter_name: st
     if metadata["claimtasks"]["format"] > OUTPUT_FORMAT:
         raise ClaimTasksError(f"{path} is from a newer lm-eval-claimtasks. Upgrade to read it.")
     ours, remarks = upgraded_metadata(task, results)
-    spec = TaskSpec.from_recorded(task, ours)
+    spec = TaskSpec.from_recorded(task, ours, results["configs"][task].get("dataset_kwargs"))
     if inside := results.get("samples", {}).get(task):
         lines = ((f"{task} sample {count}", line) for count, line in enumerate(inside, 1))
         file, logged = path, SamplesFile.of(lines, path, spec, filter_name)
