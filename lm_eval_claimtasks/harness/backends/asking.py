@@ -6,9 +6,9 @@ from typing import Any
 
 from more_itertools import map_reduce
 
+from lm_eval_claimtasks.core.attributes import overridden
 from lm_eval_claimtasks.core.errors import ClaimTasksError
 from lm_eval_claimtasks.core.reply import Reply
-from lm_eval_claimtasks.harness.backends.attributes import overridden
 from lm_eval_claimtasks.harness.requests.request import Request
 from lm_eval_claimtasks.harness.requests.visuals import Visuals
 

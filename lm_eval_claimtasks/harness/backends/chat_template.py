@@ -7,8 +7,8 @@ from typing import Any
 
 from jinja2 import TemplateError
 
+from lm_eval_claimtasks.core.attributes import overridden
 from lm_eval_claimtasks.core.errors import ClaimTasksError, refuse
-from lm_eval_claimtasks.harness.backends.attributes import overridden
 
 Turns = list[dict[str, Any]]
 

@@ -12,6 +12,7 @@ from transformers import GenerationConfig
 
 from lm_eval_claimtasks.core.decoding import Decoding
 from lm_eval_claimtasks.core.errors import refuse
+from lm_eval_claimtasks.core.reply import Reply
 from lm_eval_claimtasks.harness.adapter import local_models
 from lm_eval_claimtasks.harness.backends import special_tokens
 from lm_eval_claimtasks.harness.backends.asking import Done, ask_for_text, kind_of
@@ -85,5 +86,8 @@ class HFBackend(Backend):
             for batch in chunked(alike, 1 if is_sampled else self._batch_size):
                 if is_sampled:
                     torch.manual_seed(batch[0].seeded().args[1]["seed"])
+                replies: dict[Request, Reply] = {}
                 with special_tokens.tokenising_for(self.lm, batch[0]):
-                    ask_for_text(self.lm, batch, done)
+                    ask_for_text(self.lm, batch, replies.__setitem__)
+                for request, reply in replies.items():
+                    done(request, reply)

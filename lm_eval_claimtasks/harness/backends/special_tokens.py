@@ -7,7 +7,7 @@ image prompt would start with two BOS tokens when the template writes one, as Ge
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
-from lm_eval_claimtasks.harness.backends.attributes import overridden
+from lm_eval_claimtasks.core.attributes import overridden
 from lm_eval_claimtasks.harness.requests.request import Request
 
 

@@ -57,7 +57,8 @@ def stock_replies(lm: Any, batch: Sequence[Any]) -> list[Reply]:
         inputs = _encode(lm, batch, limit)
     width = inputs["input_ids"].shape[1]
     prompt_lengths = inputs["attention_mask"].sum(1).tolist()
-    max_length = options.pop("max_length", width + limit)
+    start = 1 if lm.backend == "seq2seq" else width  # A separate decoder has only a start token.
+    max_length = options.pop("max_length", start + limit)
 
     sampler = _row_sampler(lm, batch, options, [width - length for length in prompt_lengths])
     if sampler:
@@ -69,7 +70,6 @@ def stock_replies(lm: Any, batch: Sequence[Any]) -> list[Reply]:
     else:
         output = local_models.generate_from_text(lm, inputs, max_length, stops, **options)
 
-    start = 1 if lm.backend == "seq2seq" else width  # A decoder of its own has a start token.
     allowed = options.get("max_new_tokens") or max_length - start
     end_tokens = _end_tokens(lm, options)
     logprobs = sampler.logprobs() if sampler else []
