@@ -16,20 +16,20 @@ GENERATED_TASK = "claimsynth_ct"
 def nearest_open(specs: Sequence[TaskSpec]) -> list[TaskSpec]:
     """Real tasks that anyone can download, and that a model fit for `specs` can run."""
     every = catalog.expand("claimtasks_open")
+    open_splits = {(each.benchmark_name, each.split) for each in every}
     found: dict[str, TaskSpec] = {}
     for spec in specs:
-        if spec.benchmark.configured:  # Nothing is near to a user's own claims.
+        if spec.benchmark.configured:  # No task can stand in for a user's own claims.
             continue
-        twins = [
+        same_setting = [
             other
-            for each in every
-            if each.benchmark_name == spec.benchmark_name
             for other in catalog.tasks().values()
-            if (other.benchmark_name, other.split) == (each.benchmark_name, each.split)
+            if (other.benchmark_name, other.split) in open_splits
+            and other.benchmark_name == spec.benchmark_name
             and other.setting_name == spec.setting_name
         ]
         others = [each for each in every if spec.setting.images or not each.setting.images]
-        found |= {each.name: each for each in twins or others}
+        found |= {each.name: each for each in same_setting or others}
     order = [each.benchmark_name for each in every]
     return sorted(found.values(), key=lambda t: (order.index(t.benchmark_name), t not in every))
 

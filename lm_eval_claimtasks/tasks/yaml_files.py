@@ -42,7 +42,9 @@ def configs_in(folder: Path) -> dict[str, Config]:
     for path in sorted(folder.rglob("[!.]*.yaml")):
         try:
             config = _load(path)
-        except ClaimTasksError as error:  # The harness skips it too, and it may be none of ours.
+        except (
+            ClaimTasksError
+        ) as error:  # The harness skips it too, and it may not be a claim task.
             log.warning("Skipping a YAML: %s", error)
             continue
         if is_claim_task(config):
@@ -53,7 +55,10 @@ def configs_in(folder: Path) -> dict[str, Config]:
     return configs
 
 
-class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
+_SafeLoader = yaml.CSafeLoader if yaml.__with_libyaml__ else yaml.SafeLoader
+
+
+class _Loader(_SafeLoader):  # type: ignore[valid-type, misc]
     """Leaves `!function` as text."""
 
 

@@ -48,23 +48,30 @@ class ChartCheckReader(PinnedReader):
     COLUMNS = ("chart_img", "caption", "label", "claim")
 
     def fields(self, cells: Mapping[str, Any]) -> Fields:
-        """Never the explanation, which may state the verdict."""
+        """The explanation is left out, because it may state the verdict."""
         chart = _file_name(cells["chart_img"])
         number = as_id(cells.get("id") or cells.get("unnamed_0") or cells.get("", ""), "id")
         kind = "has a number" if any(map(str.isdigit, cells["claim"])) else "has no number"
-        return {
+        fields: dict[str, Any] = {
             **{name: cells[name] for name in ("claim", "label", "caption")},
-            **({"id": f"{self.split_name}-{number}"} if number else {}),  # Each file counts from 0.
             "image": [chart],
             "cluster": chart,
             "facets": {"claim": kind},
         }
+        if number:  # Each file counts from 0.
+            fields["id"] = f"{self.split_name}-{number}"
+        return fields
 
     def find_images(self, names: Collection[Path]) -> tuple[Mapping[Path, Path], str]:
         urls: dict[str, str] = {}
         addresses = (row["chart_img"] for row in self.rows.cells.values())
+        clashes = []
+        for url in addresses:
+            first = urls.setdefault(_file_name(url), url)
+            if url != first:
+                clashes.append(url)
         refuse(
-            (url for url in addresses if urls.setdefault(_file_name(url), url) != url),
+            clashes,
             f"Charts in {self.rows.source} with the file name of another",
             "Give each chart a name of its own.",
         )

@@ -49,20 +49,20 @@ class ClaimSynthReader(Reader):
         return self._reader.references(claims)
 
     def evidence(self, claims: Sequence[Claim]) -> Evidence:
-        found = self._reader.evidence(claims)
+        """The real reader's evidence, checked against what was generated."""
+        found = replace(self._reader.evidence(claims), verified=True)
         listed = {self.folder / n: each for n, each in expected_checksums(self.folder).items()}
+        files = [path for path in listed if path.suffix != ".png" and path.exists()]
         images = {path for claim in found.claims for path in claim.images}
-        unlisted = bool(images) and not any(path.suffix == ".png" for path in listed)
-        texts = (path for path in listed if path.suffix != ".png" and path.exists())
-        files = [*texts, *(() if unlisted else images)]
+        if any(path.suffix == ".png" for path in listed):
+            files += images
+        elif images:
+            found = replace(found, notes=(*found.notes, UNVERIFIED_IMAGES), verified=False)
         if altered := [str(path) for path in files if not has_checksum(path, listed.get(path))]:
             log.warning("Files that differ from what was generated: %s", first_few(altered))
-        return replace(
-            found,
-            notes=(*found.notes, *([UNVERIFIED_IMAGES] if unlisted else [])),
-            departures=(*found.departures, *([altered_files(altered)] if altered else [])),
-            verified=not (altered or unlisted),
-        )
+            departures = (*found.departures, altered_files(altered))
+            found = replace(found, departures=departures, verified=False)
+        return found
 
 
 def _generated_folder(options: Options) -> Path:
@@ -83,7 +83,7 @@ def _size_and_seed(options: Options) -> tuple[int, int]:
 
 
 def _audit_claims(options: Options) -> BlindSplit:
-    """Two seeds' test claims, which takes no drawing."""
+    """The test claims of two seeds. No picture is drawn for them."""
     charts, seed = _size_and_seed(options)
     testing, training = (_claims(charts, each) for each in (seed, seed + 1))
     return BlindSplit(f"seed {seed + 1} to seed {seed}", testing, training)

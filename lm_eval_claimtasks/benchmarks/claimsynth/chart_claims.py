@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 from itertools import pairwise
 
-from lm_eval_claimtasks.benchmarks.claimsynth.charts import Reading, Topic
+from lm_eval_claimtasks.benchmarks.claimsynth.charts import Measurement, Topic
 from lm_eval_claimtasks.benchmarks.claimsynth.draws import Draws
 from lm_eval_claimtasks.benchmarks.claimsynth.pictures import GRID_STEP
 from lm_eval_claimtasks.benchmarks.claimsynth.quantities import Quantity
@@ -37,12 +37,12 @@ class Scope:
         return f"{self.topic.when(self.times[0])} to {self.topic.when(self.times[-1])}"
 
 
-Readings = dict[str, dict[int, Reading]]
-Claim = Statement[Readings]
+Measurements = dict[str, dict[int, Measurement]]
+ChartStatement = Statement[Measurements]
 
 
-def _levels(readings: Readings, scope: Scope) -> list[int]:
-    return [readings[scope.place][time].level for time in scope.times]
+def _levels(measurements: Measurements, scope: Scope) -> list[int]:
+    return [measurements[scope.place][time].level for time in scope.times]
 
 
 def _direction(draws: Draws, up: str, down: str) -> tuple[int, str]:
@@ -57,74 +57,80 @@ def value_sentence(topic: Topic, place: str, time: int, amount: str) -> str:
     return f"In {topic.when(time)}, {topic.subject(place)} was about {amount}."
 
 
-def _value_in(quantity: Quantity, draws: Draws, scope: Scope) -> Claim:
+def _value_in(quantity: Quantity, draws: Draws, scope: Scope) -> ChartStatement:
     time, claimed = draws.pick(scope.times), draws.between(15, 85, 5)
 
-    def holds(readings: Readings) -> Truth:
-        error = abs(readings[scope.place][time].level - claimed)
+    def holds(measurements: Measurements) -> Truth:
+        error = abs(measurements[scope.place][time].level - claimed)
         if error <= 1 and 20 * error <= abs(claimed - quantity.zero_level):
             return True
         return False if error >= FAR_FROM_ABOUT else None
 
-    return Claim(value_sentence(scope.topic, scope.place, time, quantity.amount(claimed)), holds)
+    return ChartStatement(
+        value_sentence(scope.topic, scope.place, time, quantity.amount(claimed)), holds
+    )
 
 
-def value(draws: Draws, scope: Scope) -> Claim:
+def value(draws: Draws, scope: Scope) -> ChartStatement:
     return _value_in(scope.topic.quantity, draws, scope)
 
 
-def converted_value(draws: Draws, scope: Scope) -> Claim:
+def converted_value(draws: Draws, scope: Scope) -> ChartStatement:
     return _value_in(scope.topic.quantity.converted(), draws, scope)
 
 
-def threshold(draws: Draws, scope: Scope) -> Claim:
+def threshold(draws: Draws, scope: Scope) -> ChartStatement:
     time, line = draws.pick(scope.times), _grid_line(draws)
     sign, side = _direction(draws, "above", "below")
     amount = scope.topic.quantity.amount(line)
-    return Claim(
+    return ChartStatement(
         f"In {scope.topic.when(time)}, {scope.subject} was {side} {amount}.",
-        lambda readings: clearly_positive(
-            sign * (readings[scope.place][time].level - line), MARGIN
+        lambda measurements: clearly_positive(
+            sign * (measurements[scope.place][time].level - line), MARGIN
         ),
     )
 
 
 def _across_time(
-    draws: Draws, scope: Scope, subject: str, words: tuple[str, str], size: Callable[[Reading], int]
-) -> Claim:
+    draws: Draws,
+    scope: Scope,
+    subject: str,
+    words: tuple[str, str],
+    size: Callable[[Measurement], int],
+) -> ChartStatement:
     one, other = draws.sample(scope.times, 2)
     sign, word = _direction(draws, *words)
     when = scope.topic.when
 
-    def holds(readings: Readings) -> Truth:
-        record = readings[scope.place]
+    def holds(measurements: Measurements) -> Truth:
+        record = measurements[scope.place]
         return clearly_positive(sign * (size(record[one]) - size(record[other])), MARGIN)
 
-    return Claim(f"In {when(one)}, {subject} was {word} than in {when(other)}.", holds)
+    return ChartStatement(f"In {when(one)}, {subject} was {word} than in {when(other)}.", holds)
 
 
-def two_times(draws: Draws, scope: Scope) -> Claim:
+def two_times(draws: Draws, scope: Scope) -> ChartStatement:
     return _across_time(draws, scope, scope.subject, ("higher", "lower"), lambda at: at.level)
 
 
-def two_places(draws: Draws, scope: Scope) -> Claim:
+def two_places(draws: Draws, scope: Scope) -> ChartStatement:
     assert scope.reference is not None
     time = draws.pick(scope.times)
     one, other = draws.shuffled((scope.place, scope.reference))
     sign, word = _direction(draws, "higher", "lower")
-    return Claim(
+    return ChartStatement(
         f"In {scope.topic.when(time)}, {scope.topic.subject(one)} was {word} than at {other}.",
-        lambda readings: clearly_positive(
-            sign * (readings[one][time].level - readings[other][time].level), MARGIN
+        lambda measurements: clearly_positive(
+            sign * (measurements[one][time].level - measurements[other][time].level), MARGIN
         ),
     )
 
 
-def trend(draws: Draws, scope: Scope) -> Claim:
+def trend(draws: Draws, scope: Scope) -> ChartStatement:
     sign, word = _direction(draws, "an upward", "a downward")
 
-    def holds(readings: Readings) -> Truth:
-        steps = [after - before for before, after in pairwise(_levels(readings, scope))]
+    def holds(measurements: Measurements) -> Truth:
+        steps = [after - before for before, after in pairwise(_levels(measurements, scope))]
         total = abs(sum(steps))
         onward = steps if sum(steps) > 0 else [-step for step in steps]
         # Neither a zigzag nor a single jump is a trend that everyone would agree on.
@@ -132,61 +138,63 @@ def trend(draws: Draws, scope: Scope) -> Claim:
             return None
         return clearly_positive(sign * sum(steps), TREND)
 
-    return Claim(f"From {scope.span}, {scope.subject} showed {word} trend.", holds)
+    return ChartStatement(f"From {scope.span}, {scope.subject} showed {word} trend.", holds)
 
 
-def extreme(draws: Draws, scope: Scope) -> Claim:
+def extreme(draws: Draws, scope: Scope) -> ChartStatement:
     time = draws.pick(scope.times)
     sign, word = _direction(draws, "highest", "lowest")
 
-    def holds(readings: Readings) -> Truth:
-        others = [sign * level for level in _levels(readings, scope)]
+    def holds(measurements: Measurements) -> Truth:
+        others = [sign * level for level in _levels(measurements, scope)]
         own = others.pop(scope.times.index(time))
         return clearly_positive(own - max(others), MARGIN)
 
     when = scope.topic.when(time)
-    return Claim(f"From {scope.span}, {scope.subject} was {word} in {when}.", holds)
+    return ChartStatement(f"From {scope.span}, {scope.subject} was {word} in {when}.", holds)
 
 
-def mean(draws: Draws, scope: Scope) -> Claim:
+def mean(draws: Draws, scope: Scope) -> ChartStatement:
     line = draws.between(40, 60, GRID_STEP)
     sign, word = _direction(draws, "more", "less")
 
-    def holds(readings: Readings) -> Truth:
-        average = Fraction(sum(_levels(readings, scope)), len(scope.times))
+    def holds(measurements: Measurements) -> Truth:
+        average = Fraction(sum(_levels(measurements, scope)), len(scope.times))
         return clearly_positive(sign * (average - line), MARGIN)
 
     amount = scope.topic.quantity.amount(line)
-    return Claim(f"From {scope.span}, {scope.subject} averaged {word} than {amount}.", holds)
+    return ChartStatement(
+        f"From {scope.span}, {scope.subject} averaged {word} than {amount}.", holds
+    )
 
 
-def count(draws: Draws, scope: Scope) -> Claim:
+def count(draws: Draws, scope: Scope) -> ChartStatement:
     line, claimed = _grid_line(draws), draws.between(2, len(scope.times) - 1)
     sign, side = _direction(draws, "above", "below")
 
-    def holds(readings: Readings) -> Truth:
-        gaps = (sign * (level - line) for level in _levels(readings, scope))
+    def holds(measurements: Measurements) -> Truth:
+        gaps = (sign * (level - line) for level in _levels(measurements, scope))
         beyond = [clearly_positive(gap, GRID_LINE_MARGIN) for gap in gaps]
         found = beyond.count(True)
         # One off is too near: a reader may or may not count the span's last period.
         return None if None in beyond or abs(found - claimed) == 1 else found == claimed
 
     amount, period = scope.topic.quantity.amount(line), scope.topic.period
-    return Claim(
+    return ChartStatement(
         f"From {scope.span} inclusive, {scope.subject} was {side} {amount} "
         f"in exactly {claimed} {period}s.",
         holds,
     )
 
 
-def rate(draws: Draws, scope: Scope) -> Claim:
+def rate(draws: Draws, scope: Scope) -> ChartStatement:
     steps, per_step = draws.between(2, 4), draws.pick((2, 4, 5, 10))
     first = draws.pick(scope.times[:-steps])
     part = Scope(scope.topic, scope.place, range(first, first + steps + 1), None)
     sign, verb = _direction(draws, "rose", "fell")
 
-    def holds(readings: Readings) -> Truth:
-        levels = _levels(readings, part)
+    def holds(measurements: Measurements) -> Truth:
+        levels = _levels(measurements, part)
         moment = sum((2 * step - steps) * level for step, level in enumerate(levels))
         # A rate may be read from the end points or from a fitted line; both have to agree.
         by_ends, by_fit = (
@@ -196,7 +204,7 @@ def rate(draws: Draws, scope: Scope) -> Claim:
         return by_ends if by_ends == by_fit else None
 
     change, period = scope.topic.quantity.change(per_step), scope.topic.period
-    return Claim(
+    return ChartStatement(
         f"From {part.span}, {scope.subject} {verb} at an average rate of more than {change} "
         f"per {period}.",
         holds,
@@ -207,22 +215,24 @@ def _band(scope: Scope) -> str:
     return f"the uncertainty range of the {scope.topic.quantity.name} at {scope.place}"
 
 
-def band_holds_value(draws: Draws, scope: Scope) -> Claim:
+def band_holds_value(draws: Draws, scope: Scope) -> ChartStatement:
     time, line = draws.pick(scope.times), _grid_line(draws)
 
-    def holds(readings: Readings) -> Truth:
-        reading = readings[scope.place][time]
-        return clearly_positive(reading.spread - abs(reading.level - line), GRID_LINE_MARGIN)
+    def holds(measurements: Measurements) -> Truth:
+        measurement = measurements[scope.place][time]
+        return clearly_positive(
+            measurement.spread - abs(measurement.level - line), GRID_LINE_MARGIN
+        )
 
     amount = scope.topic.quantity.amount(line)
-    return Claim(f"In {scope.topic.when(time)}, {_band(scope)} included {amount}.", holds)
+    return ChartStatement(f"In {scope.topic.when(time)}, {_band(scope)} included {amount}.", holds)
 
 
-def band_width(draws: Draws, scope: Scope) -> Claim:
+def band_width(draws: Draws, scope: Scope) -> ChartStatement:
     return _across_time(draws, scope, _band(scope), ("wider", "narrower"), lambda at: 2 * at.spread)
 
 
-Kind = Callable[[Draws, Scope], Claim]
+Kind = Callable[[Draws, Scope], ChartStatement]
 
 # In the vocabulary of ClimateViz's annotated_reasoning.csv.
 REASONING: dict[Kind, str] = {

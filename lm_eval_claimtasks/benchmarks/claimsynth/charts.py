@@ -31,28 +31,32 @@ class Topic:
         return str(self.first_year + time)
 
     def when(self, time: int) -> str:
-        return "the " * (self.period == "decade") + self.label(time)
+        if self.period == "decade":
+            return f"the {self.label(time)}"
+        return self.label(time)
 
     def subject(self, place: str) -> str:
-        # With a band, only claims about the line itself are beyond dispute.
-        return "the central estimate of " * self.banded + f"the {self.quantity.name} at {place}"
+        subject = f"the {self.quantity.name} at {place}"
+        if self.banded:  # Only claims about the line itself are then beyond dispute.
+            return f"the central estimate of {subject}"
+        return subject
 
 
 @dataclass(frozen=True)
-class Reading:
+class Measurement:
     level: int
     spread: int
 
 
 @dataclass(frozen=True)
-class Chart:
+class SimulatedChart:
     topic: Topic
     style: Style
-    readings: dict[str, dict[int, Reading]]
+    measurements: dict[str, dict[int, Measurement]]
 
     @property
     def times(self) -> list[int]:
-        return sorted(next(iter(self.readings.values())))
+        return sorted(next(iter(self.measurements.values())))
 
     def plot(self) -> Plot:
         topic, quantity, times = self.topic, self.topic.quantity, self.times
@@ -62,7 +66,7 @@ class Chart:
                 {time - times[0]: record[time].level for time in times},
                 {time - times[0]: record[time].spread for time in times} if topic.banded else None,
             )
-            for place, record in self.readings.items()
+            for place, record in self.measurements.items()
         )
         return Plot(
             style=self.style,
@@ -89,19 +93,19 @@ class Chart:
 
     def _columns(self) -> dict[str, dict[int, int]]:
         columns = {}
-        for place, record in self.readings.items():
+        for place, record in self.measurements.items():
             sides = {place: 0, "Lower bound": -1, "Upper bound": 1}
             for name in sides if self.topic.banded else [place]:
                 columns[name] = {t: at.level + sides[name] * at.spread for t, at in record.items()}
         return columns
 
     def graph(self) -> dict[str, Any]:
-        facts = [fact for place in self.readings for fact in self._facts(place)]
+        facts = [fact for place in self.measurements for fact in self._facts(place)]
         topic = self.topic
         return {"title": topic.caption, "type": TYPES[topic.mark], "source": SOURCE, "facts": facts}
 
     def _facts(self, place: str) -> list[dict[str, Any]]:
-        topic, quantity, record = self.topic, self.topic.quantity, self.readings[place]
+        topic, quantity, record = self.topic, self.topic.quantity, self.measurements[place]
         subject = f"{quantity.name} at {place}"
 
         def fact(time: int, **fields: object) -> dict[str, Any]:
@@ -125,7 +129,7 @@ class Chart:
                 facts.append(
                     fact(time, subject=dated, relation=relation, value=quantity.number(at))
                 )
-        levels = [reading.level for reading in record.values()]
+        levels = [measurement.level for measurement in record.values()]
         for relation, level in (("was highest in", max(levels)), ("was lowest in", min(levels))):
             times = [time for time in self.times if record[time].level == level]
             facts += [fact(time, subject=subject, relation=relation) for time in times]

@@ -6,9 +6,9 @@ import json
 from collections.abc import Iterator
 from itertools import chain, count, islice
 
-from lm_eval_claimtasks.benchmarks.claimsynth.charts import SOURCE, TYPES, Chart
+from lm_eval_claimtasks.benchmarks.claimsynth.charts import SOURCE, TYPES, SimulatedChart
 from lm_eval_claimtasks.benchmarks.claimsynth.draws import Draws
-from lm_eval_claimtasks.benchmarks.claimsynth.pictures import File
+from lm_eval_claimtasks.benchmarks.claimsynth.pictures import GeneratedFile
 from lm_eval_claimtasks.benchmarks.claimsynth.siblings import SIBLINGS, LabelledClaim, siblings
 
 SPLITS = ("test", "dev", "train")
@@ -18,7 +18,7 @@ FIRST_ID = 9 * 10**12
 
 def split_charts(
     split: str, test_charts: int, seed: int
-) -> Iterator[tuple[str, Chart, list[LabelledClaim]]]:
+) -> Iterator[tuple[str, SimulatedChart, list[LabelledClaim]]]:
     """Each chart with its id and claims. A larger size adds charts and changes none."""
     size = {
         "test": test_charts,
@@ -31,7 +31,7 @@ def split_charts(
         yield str(chart_id), chart, claims
 
 
-def claim_row(chart_id: str, chart: Chart, claim: LabelledClaim) -> dict[str, str]:
+def claim_row(chart_id: str, chart: SimulatedChart, claim: LabelledClaim) -> dict[str, str]:
     return {
         "classification_id": chart_id,
         "title": f"{chart_id}.png",
@@ -44,7 +44,7 @@ def claim_row(chart_id: str, chart: Chart, claim: LabelledClaim) -> dict[str, st
     }
 
 
-def climate_files(test_charts: int, seed: int) -> Iterator[File]:
+def climate_files(test_charts: int, seed: int) -> Iterator[GeneratedFile]:
     tables = []
     for split in SPLITS:
         rows, annotated = [], []

@@ -8,7 +8,7 @@ from lm_eval_claimtasks.benchmarks.claimsynth.canvas import INK, Canvas, Point, 
 from lm_eval_claimtasks.benchmarks.claimsynth.pictures import (
     GRID_LEVELS,
     TOP_LEVEL,
-    Picture,
+    Drawable,
     Plot,
     PrintedTable,
     Series,
@@ -24,7 +24,7 @@ BAND_ALPHA = 0.28
 BAR_GROUP_SHARE = 0.78
 
 
-def draw(picture: Picture) -> Image:
+def draw(picture: Drawable) -> Image:
     return _PlotDrawing(picture).image() if isinstance(picture, Plot) else _draw_table(picture)
 
 

@@ -4,7 +4,7 @@ import random
 from collections.abc import Iterable, Sequence
 from typing import TypeVar
 
-T = TypeVar("T")
+Drawn = TypeVar("Drawn")
 
 
 class Draws:
@@ -21,14 +21,14 @@ class Draws:
         """One of `low`, `low + step`, ... up to and including `high`."""
         return low + step * self.below((high - low) // step + 1)
 
-    def pick(self, items: Sequence[T]) -> T:
+    def pick(self, items: Sequence[Drawn]) -> Drawn:
         return items[self.below(len(items))]
 
-    def sample(self, items: Iterable[T], count: int) -> list[T]:
+    def sample(self, items: Iterable[Drawn], count: int) -> list[Drawn]:
         left = list(items)
         return [left.pop(self.below(len(left))) for _ in range(count)]
 
-    def shuffled(self, items: Iterable[T]) -> list[T]:
+    def shuffled(self, items: Iterable[Drawn]) -> list[Drawn]:
         order = list(items)
         for last in range(len(order) - 1, 0, -1):
             other = self.below(last + 1)

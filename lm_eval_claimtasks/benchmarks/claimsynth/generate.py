@@ -72,7 +72,7 @@ def generate(folder: Path, charts: int = DEFAULT_CHARTS, seed: int = DEFAULT_SEE
                 write_atomically(folder / GENERATED_MARKER, json.dumps(recipe | {"complete": True}))
     except OSError as error:
         raise ClaimTasksError(
-            f"Cannot generate into {folder}: {error}. Put that right and run the same command "
+            f"Cannot generate into {folder}: {error}. Fix that and run the same command "
             "again, or name another folder."
         ) from None
 

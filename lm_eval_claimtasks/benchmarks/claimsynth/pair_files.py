@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from lm_eval_claimtasks.benchmarks.claimsynth.draws import Draws
-from lm_eval_claimtasks.benchmarks.claimsynth.papers import Pair, Paper
-from lm_eval_claimtasks.benchmarks.claimsynth.pictures import File
+from lm_eval_claimtasks.benchmarks.claimsynth.papers import SimulatedPair, SimulatedPaper
+from lm_eval_claimtasks.benchmarks.claimsynth.pictures import GeneratedFile
 from lm_eval_claimtasks.core.fingerprints import fingerprint
 
 DATA = "sciclaimeval/data"
@@ -23,13 +23,13 @@ LICENCE = {
 HIDDEN_IN_TEST = ("label", "operation", "detail_others", "claim_id_pair")
 SAMPLE_FIELDS = ("label", "evi_type", "domain", "operation", "paper_id", "use_context")
 
-Row = dict[str, str]
+JsonRecord = dict[str, str]
 
 
-def pair_files(test_charts: int, seed: int) -> Iterator[File]:
+def pair_files(test_charts: int, seed: int) -> Iterator[GeneratedFile]:
     # Six pairs are the fewest that hold both evidence types with each use of context.
-    dev = _Split("dev", max(9, test_charts * 2 // 5), seed)
-    test = _Split("test", max(6, test_charts * 2 // 25), seed)
+    dev = _SimulatedSplit("dev", max(9, test_charts * 2 // 5), seed)
+    test = _SimulatedSplit("test", max(6, test_charts * 2 // 25), seed)
     for split in (dev, test):
         yield from split.files
     yield f"{DATA}/dev_task1_release.json", _json(dev.claims)
@@ -46,23 +46,23 @@ def pair_files(test_charts: int, seed: int) -> Iterator[File]:
     yield "sciclaimeval/complete_run_results.json", _json({"schema_version": 1, "tasks": tasks})
 
 
-class _Split:
+class _SimulatedSplit:
     """One split's rows for subtask 1 (`claims`) and subtask 2 (`choices`), and their files."""
 
     def __init__(self, name: str, pairs: int, seed: int) -> None:
         self._name = name
         # Claims of another seed or size never go by the same ids.
         self._prefix = f"synth{fingerprint([seed, pairs])[:6]}_{'val' if name == 'dev' else name}"
-        self.files: list[File] = []
-        self.claims: list[Row] = []
-        self.choices: list[Row] = []
+        self.files: list[GeneratedFile] = []
+        self.claims: list[JsonRecord] = []
+        self.choices: list[JsonRecord] = []
         draws, unpaired = Draws(seed, "order", name), 2 * max(1, pairs // 50)
         self._numbers = draws.shuffled(range(1, 2 * pairs + unpaired + 1))
-        orders = draws.shuffled(LABELS[:: (-1) ** n] for n in range(pairs))
+        orders = draws.shuffled(LABELS[::-1] if n % 2 else LABELS for n in range(pairs))
         orders += draws.shuffled((LABELS[n % 2],) for n in range(unpaired))
         for start in range(0, len(orders), PAIRS_A_PAPER):
             number = start // PAIRS_A_PAPER
-            paper = Paper(Draws(seed, "paper", name, number))
+            paper = SimulatedPaper(Draws(seed, "paper", name, number))
             paper_id = f"{self._prefix}.{number + 1:04}"
             paper_path = f"papers/{name}/{paper.domain}_{paper_id}.json"
             self.files.append((f"{DATA}/{paper_path}", _json(paper.text())))
@@ -73,7 +73,12 @@ class _Split:
         self.claims.sort(key=lambda row: row["claim_id"])
 
     def _add(
-        self, pair: Pair, index: int, labels: tuple[str, ...], paper: Row, markup: str
+        self,
+        pair: SimulatedPair,
+        index: int,
+        labels: tuple[str, ...],
+        paper: JsonRecord,
+        markup: str,
     ) -> None:
         shared = paper | {
             "claim": pair.claim,
@@ -93,7 +98,7 @@ class _Split:
             choice |= {at: half["evi_path"] for at, half in zip(POSITIONS, halves, strict=True)}
             self.choices.append(choice | {"label": POSITIONS[labels.index("Supported")]} | shared)
 
-    def _evidence(self, pair: Pair, label: str, markup: str) -> Row:
+    def _evidence(self, pair: SimulatedPair, label: str, markup: str) -> JsonRecord:
         results = pair.evidence[label]
         kind, folder = ("tab", "tables_png") if results.is_table else ("fig", "figures")
         claim_id = f"{self._prefix}_{kind}_{self._numbers.pop():05}"
@@ -128,17 +133,17 @@ def _html(header: list[str], body: list[list[str]]) -> str:
     return f"<table>\n{line('th', header)}{''.join(line('td', row) for row in body)}</table>\n"
 
 
-def _published(rows: list[Row], id_field: str, labels: tuple[str, str]) -> dict[str, Any]:
-    samples = [
-        {"id": row[id_field]}
-        | {field: row[field] for field in SAMPLE_FIELDS}
-        | ({"pair": row["claim_id_pair"]} if "claim_id_pair" in row else {})
-        for row in rows
-    ]
+def _published(rows: list[JsonRecord], id_field: str, labels: tuple[str, str]) -> dict[str, Any]:
+    samples = []
+    for row in rows:
+        sample = {"id": row[id_field]} | {field: row[field] for field in SAMPLE_FIELDS}
+        if "claim_id_pair" in row:
+            sample["pair"] = row["claim_id_pair"]
+        samples.append(sample)
     return {"id_field": id_field, "labels": labels, "samples": samples, "runs": []}
 
 
-def _without(rows: list[Row], *fields: str) -> list[Row]:
+def _without(rows: list[JsonRecord], *fields: str) -> list[JsonRecord]:
     return [{key: value for key, value in row.items() if key not in fields} for row in rows]
 
 

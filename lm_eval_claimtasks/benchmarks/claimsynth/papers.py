@@ -5,8 +5,8 @@ from typing import Any
 
 from lm_eval_claimtasks.benchmarks.claimsynth.draws import Draws
 from lm_eval_claimtasks.benchmarks.claimsynth.pictures import (
+    Drawable,
     Mark,
-    Picture,
     PrintedTable,
     Style,
     random_style,
@@ -15,7 +15,7 @@ from lm_eval_claimtasks.benchmarks.claimsynth.result_claims import claim_for
 from lm_eval_claimtasks.benchmarks.claimsynth.results import (
     FIGURE_EDITS,
     TABLE_EDITS,
-    Results,
+    ScoreGrid,
     random_results,
 )
 
@@ -39,23 +39,23 @@ FIGURE_MARKS: tuple[Mark, ...] = ("bar", "bar", "line")
 
 
 @dataclass(frozen=True)
-class Pair:
+class SimulatedPair:
     claim: str
     caption: str
     context: str
     operation: str
-    evidence: dict[str, Results]
+    evidence: dict[str, ScoreGrid]
     style: Style
     mark: Mark
 
-    def picture(self, label: str) -> Picture:
+    def picture(self, label: str) -> Drawable:
         results = self.evidence[label]
         if results.is_table:
             return PrintedTable(self.style, results.rows())
         return results.plot(self.style, self.mark)
 
 
-class Paper:
+class SimulatedPaper:
     """Its text is settled before any score is drawn, so it cannot give a label away."""
 
     def __init__(self, draws: Draws) -> None:
@@ -85,7 +85,7 @@ class Paper:
             ],
         }
 
-    def next_pair(self, is_table: bool) -> Pair:
+    def next_pair(self, is_table: bool) -> SimulatedPair:
         draws, kind = self._draws, "Table" if is_table else "Figure"
         self._printed[kind] += 1
         name = f"{kind} {self._printed[kind]}"
@@ -97,7 +97,7 @@ class Paper:
             # A coin decides which version counts as the original.
             supporting, refuting = draws.shuffled((drawn, edit(draws, drawn)))
             claim = claim_for(draws, supporting, refuting)
-        return Pair(
+        return SimulatedPair(
             claim=claim,
             caption=f"{name}: Test {metric} (%) of each method, trained {condition}.",
             context=f"We next train the methods {condition}. {name} reports their {metric}.",

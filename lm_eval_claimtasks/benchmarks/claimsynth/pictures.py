@@ -64,10 +64,10 @@ class PrintedTable:
     rows: list[list[str]]
 
 
-Picture = Plot | PrintedTable
+Drawable = Plot | PrintedTable
 
 # A file's path below the data folder, and its text or the picture to draw.
-File = tuple[str, str | Picture]
+GeneratedFile = tuple[str, str | Drawable]
 
 
 def random_style(draws: Draws) -> Style:

@@ -6,7 +6,8 @@ from fractions import Fraction
 
 def decimal(thousandths: int) -> str:
     whole, part = divmod(abs(thousandths), 1000)
-    return "-" * (thousandths < 0) + f"{whole}.{part:03}".rstrip("0").rstrip(".")
+    sign = "-" if thousandths < 0 else ""
+    return sign + f"{whole}.{part:03}".rstrip("0").rstrip(".")
 
 
 @dataclass(frozen=True)

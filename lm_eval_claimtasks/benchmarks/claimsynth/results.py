@@ -20,7 +20,7 @@ RUNGS = 8
 
 
 @dataclass(frozen=True)
-class Results:
+class ScoreGrid:
     """Scores in tenths of a point, by method and data set. No two in a column share a rung."""
 
     is_table: bool
@@ -68,7 +68,7 @@ def _score_on(draws: Draws, rung: int) -> int:
 
 def random_results(
     draws: Draws, is_table: bool, metric: str, methods: list[str], data_sets: list[str]
-) -> Results:
+) -> ScoreGrid:
     methods = draws.sample(methods, draws.between(4, 6) if is_table else draws.between(3, 4))
     data_sets = draws.sample(data_sets, draws.between(3, 5))
     lowest, step = (draws.between(350, 650), 40) if is_table else (draws.between(100, 240), 100)
@@ -78,10 +78,10 @@ def random_results(
         for data_set in data_sets
         for method, rung in zip(methods, draws.sample(rungs, len(methods)), strict=True)
     }
-    return Results(is_table, metric, methods, data_sets, rungs, scores)
+    return ScoreGrid(is_table, metric, methods, data_sets, rungs, scores)
 
 
-def change_cell(draws: Draws, results: Results) -> Results:
+def change_cell(draws: Draws, results: ScoreGrid) -> ScoreGrid:
     method, data_set = draws.pick(results.methods), draws.pick(results.data_sets)
     rungs = results.rungs
     column = (results.scores[other, data_set] for other in results.methods)
@@ -90,7 +90,7 @@ def change_cell(draws: Draws, results: Results) -> Results:
     return replace(results, scores=results.scores | {(method, data_set): score})
 
 
-def _swap(draws: Draws, results: Results, names: list[str]) -> Results:
+def _swap(draws: Draws, results: ScoreGrid, names: list[str]) -> ScoreGrid:
     one, other = draws.sample(names, 2)
     new = {one: other, other: one}
     scores = {
@@ -100,16 +100,16 @@ def _swap(draws: Draws, results: Results, names: list[str]) -> Results:
     return replace(results, scores=scores)
 
 
-def swap_methods(draws: Draws, results: Results) -> Results:
+def swap_methods(draws: Draws, results: ScoreGrid) -> ScoreGrid:
     return _swap(draws, results, results.methods)
 
 
-def swap_data_sets(draws: Draws, results: Results) -> Results:
+def swap_data_sets(draws: Draws, results: ScoreGrid) -> ScoreGrid:
     return _swap(draws, results, results.data_sets)
 
 
 # SciClaimEval's name for each edit, listed as often as it should be drawn.
-Edit = tuple[str, Callable[[Draws, Results], Results]]
+Edit = tuple[str, Callable[[Draws, ScoreGrid], ScoreGrid]]
 TABLE_EDITS: tuple[Edit, ...] = (
     ("Change the cell values", change_cell),
     ("Change the cell values", change_cell),

@@ -11,12 +11,12 @@ from functools import partial
 from lm_eval_claimtasks.benchmarks.claimsynth.chart_claims import (
     REASONING,
     Kind,
-    Readings,
+    Measurements,
     Scope,
     kinds_for,
     value_sentence,
 )
-from lm_eval_claimtasks.benchmarks.claimsynth.charts import Chart, Reading, Topic
+from lm_eval_claimtasks.benchmarks.claimsynth.charts import Measurement, SimulatedChart, Topic
 from lm_eval_claimtasks.benchmarks.claimsynth.draws import Draws
 from lm_eval_claimtasks.benchmarks.claimsynth.pictures import Mark, random_style
 from lm_eval_claimtasks.benchmarks.claimsynth.quantities import QUANTITIES
@@ -53,13 +53,13 @@ class _SharedClaim:
     refuting: int
 
 
-def siblings(draws: Draws) -> list[tuple[Chart, list[LabelledClaim]]]:
+def siblings(draws: Draws) -> list[tuple[SimulatedChart, list[LabelledClaim]]]:
     scopes = _scopes(draws)
     topic, reference = scopes[0].topic, scopes[0].reference
-    records: list[Readings] = [
+    records: list[Measurements] = [
         {reference: _stretch(draws, scopes[0].times)} if reference else {} for _ in scopes
     ]
-    # One turn for the first three claims gives every chart every label.
+    # The first three claims rotate through the siblings one way, so each chart gets each label.
     turn, twice = draws.pick((1, -1)), draws.below(SIBLINGS)
     claims: list[_SharedClaim] = []
     for absent, scope in enumerate(scopes):
@@ -69,7 +69,9 @@ def siblings(draws: Draws) -> list[tuple[Chart, list[LabelledClaim]]]:
     family = []
     for index, record in enumerate(records):
         places = draws.shuffled(record)
-        chart = Chart(topic, random_style(draws), {place: record[place] for place in places})
+        chart = SimulatedChart(
+            topic, random_style(draws), {place: record[place] for place in places}
+        )
         labelled = []
         for claim in draws.shuffled(claims):
             label = {claim.supporting: "support", claim.refuting: "refute"}.get(index, "NEI")
@@ -84,8 +86,11 @@ def _scopes(draws: Draws) -> list[Scope]:
     quantity = draws.pick(QUANTITIES)
     reference, *places = draws.names(PLACE_STEMS, PLACE_ENDINGS, SIBLINGS + 1)
     period = draws.pick(("year", "year", "year", "decade"))
-    length = draws.between(6, 8) if several_places else 5 if period == "decade" else 6
-    total = length if several_places else SIBLINGS * length
+    if several_places:
+        length = total = draws.between(6, 8)
+    else:
+        length = 5 if period == "decade" else 6
+        total = SIBLINGS * length
     if period == "decade":
         first_year = draws.between(1850, 2020 - 10 * total, 10)
     else:
@@ -101,7 +106,7 @@ def _scopes(draws: Draws) -> list[Scope]:
 
 
 def _fill_scope(
-    draws: Draws, scope: Scope, records: list[Readings], showing: list[int], two_claims: bool
+    draws: Draws, scope: Scope, records: list[Measurements], showing: list[int], two_claims: bool
 ) -> list[_SharedClaim]:
     """Draw the numbers of the two siblings `showing` the scope, until claims tell them apart."""
 
@@ -124,7 +129,7 @@ def _fill_scope(
                 return [first, second]
 
 
-def _stretch(draws: Draws, times: range) -> dict[int, Reading]:
+def _stretch(draws: Draws, times: range) -> dict[int, Measurement]:
     """A rise, a fall or a scatter about one level. With its band it stays inside the axis."""
     if draws.below(2):
         first, last = draws.shuffled((draws.between(20, 40), draws.between(60, 80)))
@@ -133,7 +138,7 @@ def _stretch(draws: Draws, times: range) -> dict[int, Reading]:
         first = last = draws.between(35, 65)
         noise = min(first - 15, 85 - first, 28)
     return {
-        time: Reading(
+        time: Measurement(
             first + (last - first) * step // (len(times) - 1) + draws.between(-noise, noise),
             draws.between(3, 13),
         )
@@ -141,7 +146,7 @@ def _stretch(draws: Draws, times: range) -> dict[int, Reading]:
     }
 
 
-def _true_sentence(draws: Draws, chart: Chart) -> str:
-    place, time = draws.pick(list(chart.readings)), draws.pick(chart.times)
-    amount = chart.topic.quantity.amount(chart.readings[place][time].level)
+def _true_sentence(draws: Draws, chart: SimulatedChart) -> str:
+    place, time = draws.pick(list(chart.measurements)), draws.pick(chart.times)
+    amount = chart.topic.quantity.amount(chart.measurements[place][time].level)
     return value_sentence(chart.topic, place, time, amount)

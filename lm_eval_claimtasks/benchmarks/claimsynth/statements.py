@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import Generic, TypeVar
 
-Evidence = TypeVar("Evidence")
+Shown = TypeVar("Shown")
 
 # None means too close to call. Such a claim is never used.
 Truth = bool | None
@@ -14,9 +14,9 @@ PROPOSALS = 40
 
 
 @dataclass(frozen=True)
-class Statement(Generic[Evidence]):
+class Statement(Generic[Shown]):
     text: str
-    holds: Callable[[Evidence], Truth]
+    holds: Callable[[Shown], Truth]
 
 
 def clearly_positive(amount: int | Fraction, margin: int) -> Truth:
@@ -24,7 +24,7 @@ def clearly_positive(amount: int | Fraction, margin: int) -> Truth:
 
 
 def telling_apart(
-    propose: Callable[[], Statement[Evidence]], supporting: Evidence, refuting: Evidence
+    propose: Callable[[], Statement[Shown]], supporting: Shown, refuting: Shown
 ) -> str | None:
     """A proposed sentence that is clearly true of one piece of evidence and false of the other."""
     for _ in range(PROPOSALS):

@@ -58,8 +58,11 @@ class ClimateVizReader(Reader):
         if self._library.store.generated:
             return found
         # Only the rows have published checksums.
-        kinds = {UNVERIFIED_IMAGES: self._setting.images, "unverified tables": self._setting.table}
-        unverified = [note for note, given in kinds.items() if given]
+        unverified = []
+        if self._setting.images:
+            unverified.append(UNVERIFIED_IMAGES)
+        if self._setting.table:
+            unverified.append("unverified tables")
         verified = not unverified and self._library.is_official(self._split)
         return replace(found, notes=(*unverified, *found.notes), verified=verified)
 
@@ -70,6 +73,7 @@ class ClimateVizReader(Reader):
         return {"reasoning type": self._library.reasoning_types()} if self._split == "test" else {}
 
     def _complete(self, claims: Sequence[Claim], setting: Setting) -> Evidence:
+        """The claims whose charts have every file that `setting` needs, with those filled in."""
         library = self._library
         charts = {row.chart.key: row.chart for row in library.rows(self._split)}
         needs = self._needs(setting)
@@ -102,6 +106,7 @@ class ClimateVizReader(Reader):
         return Evidence(complete, lacks, notes, self._runnable(charts.values()) if lacks else ())
 
     def _runnable(self, charts: Collection[Chart]) -> tuple[str, ...]:
+        """The tasks on this split that have all their files."""
         images = all(chart in self._library.images for chart in charts)
         tables = all(chart in self._library.tables for chart in charts)
         ready = {"claim_only": True, "ct": images, "tt": tables, "ctt": images and tables}
@@ -116,6 +121,7 @@ class ClimateVizReader(Reader):
         )
 
     def _needs(self, setting: Setting) -> dict[str, tuple[Container[Chart], str]]:
+        """For each kind of file: the charts that have one, and how to get the rest."""
         library = self._library
         needs: dict[str, tuple[Container[Chart], str]] = {}
         if setting.images:
@@ -138,7 +144,7 @@ class ClimateVizReader(Reader):
             lambda key: _read_graph(self._library.graph_files[charts[key]]),
             charts,
             "Gold graphs that cannot be read",
-            "Mend them, or delete them and run `claimtasks graphs`.",
+            "Correct them, or delete them and run `claimtasks graphs`.",
         )
 
 

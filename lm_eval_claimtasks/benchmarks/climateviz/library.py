@@ -8,7 +8,7 @@ from lm_eval_claimtasks.benchmarks.climateviz.rows import (
     REASONING_FILE,
     SPLITS,
     Chart,
-    Row,
+    ClimateVizRow,
     public_file,
     read_facts,
     read_rows,
@@ -37,7 +37,7 @@ class Library:
         self.graphs_folder = root / "climateviz" / "graphs"
         self.tables_file = root / "climateviz" / "tables.csv"
 
-    def rows(self, split: str) -> list[Row]:
+    def rows(self, split: str) -> list[ClimateVizRow]:
         return read_rows(self.store.fetch(*split_file(split)))
 
     def local_splits(self) -> list[str]:
@@ -61,8 +61,8 @@ class Library:
     @cached_property
     def names(self) -> ChartNames:
         names = ChartNames(chart for chart, _ in self.local_facts())
-        if any(map(names.rests_on_title, self._image_files)):
-            # A title that is one chart's in this split may be another's too in the next.
+        if any(map(names.is_named_by_title_only, self._image_files)):
+            # A title may be unique in this split, and also belong to a chart of another split.
             self.complete_official_splits()
             return ChartNames(chart for chart, _ in self.local_facts())
         return names
@@ -90,17 +90,18 @@ class Library:
     def reasoning_types(self) -> dict[str, list[str]]:
         """By claim id, for the test claims that have them. Empty if the file cannot be had."""
         path = self.store.try_fetch(*public_file(REASONING_FILE))
-        return {
-            row.claim.id: [
-                name for n in row.cells["reasoning_types"].split(",") if (name := n.strip())
-            ]
-            for row in (read_rows(path, ("reasoning_types",)) if path else ())
-        }
+        if path is None:
+            return {}
+        types = {}
+        for row in read_rows(path, ("reasoning_types",)):
+            names = (name.strip() for name in row.cells["reasoning_types"].split(","))
+            types[row.claim.id] = [name for name in names if name]
+        return types
 
     def evaluated_charts(self) -> list[Chart]:
         """The charts of the splits that tasks evaluate, test first."""
         if not self.local_splits():
-            self.rows("test")
+            self.rows("test")  # Downloads it, or says why it cannot.
         self.complete_official_splits()
         splits = [split for split in self.local_splits() if split in OFFICIAL]
         return list(dict.fromkeys(row.chart for split in splits for row in self.rows(split)))

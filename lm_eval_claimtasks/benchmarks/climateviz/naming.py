@@ -34,7 +34,7 @@ class ChartNames:
         """The one chart with this id or caption, given as a slug."""
         return None if name in _SHARED_NAMES else _only(self.candidates(name))
 
-    def rests_on_title(self, path: Path) -> bool:
+    def is_named_by_title_only(self, path: Path) -> bool:
         name = slug(path.stem)
         return name not in self._by_name and name in self._by_title
 
@@ -46,7 +46,7 @@ class ChartNames:
         found: dict[Chart, list[Path]] = defaultdict(list)
         for path in paths:
             name = slug(path.stem)
-            by_title = _only(self._by_title[name]) if self.rests_on_title(path) else None
+            by_title = _only(self._by_title[name]) if self.is_named_by_title_only(path) else None
             if chart := by_title or self.chart_named(name):
                 found[chart].append(path)
         refuse(

@@ -32,7 +32,7 @@ Numbered = Iterable[tuple[int, Mapping[str, str]]]
 
 @dataclass(frozen=True)
 class Chart:
-    """An id alone is not a chart: one of them covers two, which their captions tell apart."""
+    """A chart is identified by its id and caption, because the data set has two under one id."""
 
     id: str
     caption_slug: str
@@ -53,7 +53,7 @@ class Chart:
 
 
 @dataclass(frozen=True, slots=True)
-class Row:
+class ClimateVizRow:
     claim: Claim
     chart: Chart
     cells: Mapping[str, str]
@@ -79,7 +79,7 @@ def chart_id(cell: str) -> str:
 
 
 @until_changed
-def read_rows(path: Path, extra_columns: tuple[str, ...] = ()) -> list[Row]:
+def read_rows(path: Path, extra_columns: tuple[str, ...] = ()) -> list[ClimateVizRow]:
     rows = to_rows(_numbered(path, extra_columns), path)
     if not rows:
         raise ClaimTasksError(f"{path} has a header but no rows.")
@@ -96,7 +96,7 @@ def read_predictions(path: Path) -> list[tuple[str, str, str]]:
 
 @until_changed
 def read_facts(path: Path) -> list[tuple[Chart, str]]:
-    """Each row's chart and true sentence. A fault in a claim that is not evaluated is no matter."""
+    """Each row's chart and true sentence. The claims and labels are not checked."""
     return _each_row(_numbered(path, ()), path, lambda cells, chart: (chart, cells.get("fact", "")))
 
 
@@ -105,16 +105,16 @@ def _numbered(path: Path, extra_columns: tuple[str, ...]) -> Numbered:
     return Sheet.read(path, (*_COLUMNS, *extra_columns)).rows()
 
 
-def to_rows(numbered: Numbered, source: object) -> list[Row]:
+def to_rows(numbered: Numbered, source: object) -> list[ClimateVizRow]:
     copies: Counter[str] = Counter()
 
-    def to_row(cells: Mapping[str, str], chart: Chart) -> Row:
+    def to_row(cells: Mapping[str, str], chart: Chart) -> ClimateVizRow:
         label, text = _label(cells["label"]), _filled(cells, "generated_fact")
         # The files have no claim ids. These survive sorting and filtering of the rows.
         stem = f"{chart.key}-{fingerprint(text)[:8]}"
         copies[stem] += 1
         name = f"{stem}-{copies[stem]}"
-        return Row(
+        return ClimateVizRow(
             Claim(name, label, chart.key, text, chart.caption, None, chart.facets), chart, cells
         )
 
@@ -137,7 +137,7 @@ def _each_row(
             converted.append(convert(cells, charts[identity]))
         except ValueError as error:
             faults.append(f"row {number}: {error}")
-    refuse(faults, f"{source} has faulty rows", "Mend them, or get the file again.")
+    refuse(faults, f"{source} has faulty rows", "Correct them, or get the file again.")
     return converted
 
 

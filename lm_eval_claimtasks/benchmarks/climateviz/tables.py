@@ -42,7 +42,9 @@ def read_tables(sheet: Sheet, names: ChartNames) -> dict[Chart, str]:
             first_number, first = tables.setdefault(chart, (number, table))
             if first != table:
                 faults.append(f"rows {first_number} and {number}: two tables for chart {chart.id}")
-    refuse(faults, f"{sheet.path} has faulty rows", "Mend them, and keep one table a chart.")
+    refuse(
+        faults, f"{sheet.path} has faulty rows", "Correct them, and keep one table for each chart."
+    )
     return {chart: table for chart, (_, table) in tables.items()}
 
 

@@ -4,15 +4,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path, PurePosixPath
-from typing import TypeVar
 
 from lm_eval_claimtasks.benchmarks.sciclaimeval.organisers_results import RESULTS_FILE
-from lm_eval_claimtasks.benchmarks.sciclaimeval.published import published
+from lm_eval_claimtasks.benchmarks.sciclaimeval.paper_scores import published
 from lm_eval_claimtasks.benchmarks.sciclaimeval.release_rows import (
     CHOICES,
     VERDICTS,
+    AnySample,
+    ListedSample,
     ReleaseRow,
-    Sample,
 )
 from lm_eval_claimtasks.benchmarks.sciclaimeval.releases import VAL_V1_0, ReleaseFiles
 from lm_eval_claimtasks.benchmarks.sciclaimeval.texts import paper_text, table_json, table_source
@@ -64,8 +64,6 @@ _UNVERIFIED = "unverified input"
 _warn_once = cache(log.warning)
 _TEXT_ROLES = ("paper_path", "evi_path_original", "tables_json")
 
-AnySample = TypeVar("AnySample", bound=Sample)
-
 
 def subtask_of(setting: Setting) -> int:
     return 2 if setting.labels == CHOICES else 1
@@ -99,7 +97,7 @@ class SciClaimEvalReader(Reader):
             )
         return results.published(subtask, _FORMATS[self._setting.table])
 
-    def _described(self, rows: Sequence[Sample], with_input: bool) -> Split:
+    def _described(self, rows: Sequence[ListedSample], with_input: bool) -> Split:
         claims = [_claim(row) for row in self._in_setting(rows)]
         labelled = sum(claim.label is not None for claim in claims)
         if self.files.store.generated:
@@ -110,7 +108,7 @@ class SciClaimEvalReader(Reader):
         notes = ("val v1.0",) if release is VAL_V1_0 else ()
         if self._split != "test" and not self.files.input_is_unaltered():
             return Split(claims, labelled, None, (*notes, _UNVERIFIED))
-        # With its input, this is checked beside the evidence.
+        # When the input is read too, `evidence` checks the results file.
         if not with_input and not (unaltered := self.files.results_are_unaltered()):
             fault = (
                 _UNVERIFIED if unaltered is None else altered_files([self.files.results.path.name])
@@ -125,7 +123,8 @@ class SciClaimEvalReader(Reader):
     def evidence(self, claims: Sequence[Claim]) -> Evidence:
         rows = {row.id: row for row in self.files.rows}
         needs = {claim.id: self._needs(rows[claim.id]) for claim in claims}
-        places = {p: self.files.locate(p) for need in needs.values() for p in need.values() if p}
+        wanted = (path for need in needs.values() for path in need.values() if path)
+        places = {path: self.files.locate(path) for path in wanted}
         own_rows = not self.files.store.generated and not self.files.official_gold(with_input=True)
         found, why = self._fetch(dict(places.values()), own_rows)
         paths = {record: found[name] for record, (name, _) in places.items() if name in found}
@@ -146,17 +145,16 @@ class SciClaimEvalReader(Reader):
             self._filled(c, rows[c.id], files[c.id], texts) for c in claims if c.id in files
         ]
         count = f"{len(lacking):,} of {len(claims):,} claims lack a file"
-        lacks = (
-            [f"{count} ({first_few(lacking, separator='; ')}). {why}".strip()] if lacking else []
-        )
-        checked = not (own_rows or self.files.store.generated)
-        faults = self._faults(paths) if checked else ()
+        lacks = []
+        if lacking:
+            lacks.append(f"{count} ({first_few(lacking, separator='; ')}). {why}".strip())
+        has_checksums = not (own_rows or self.files.store.generated)
+        departures = self._faults(paths) if has_checksums else ()
+        verified = has_checksums and not departures
         budget = self._options.context_chars
-        cut_otherwise = budget != Options().context_chars and any(
-            r == "paper_path" for r, _ in texts
-        )
-        departures = (*faults, *([f"context budget {budget:,}"] if cut_otherwise else []))
-        return Evidence(complete, lacks, departures=departures, verified=checked and not faults)
+        if budget != Options().context_chars and any(role == "paper_path" for role, _ in texts):
+            departures += (f"context budget {budget:,}",)
+        return Evidence(complete, lacks, departures=departures, verified=verified)
 
     def _fetch(self, remotes: Mapping[str, Remote], own_rows: bool) -> tuple[dict[str, Path], str]:
         store = self.files.store
@@ -228,7 +226,7 @@ class SciClaimEvalReader(Reader):
         )
 
 
-def _claim(row: Sample) -> Claim:
+def _claim(row: ListedSample) -> Claim:
     facets = {
         "evidence": [row.evi_type],
         "context": [row.use_context],

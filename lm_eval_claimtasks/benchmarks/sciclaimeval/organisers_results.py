@@ -10,7 +10,7 @@ from lm_eval_claimtasks.benchmarks.sciclaimeval.release_rows import (
     CHOICES,
     VERDICTS,
     ListedRun,
-    Sample,
+    ListedSample,
     parse,
     parse_rows,
 )
@@ -34,32 +34,32 @@ RESULTS_CHECKSUMS = (
     GitHubChecksums(*astuple(RESULTS_FILE[1])),
 )
 LABELS = {1: VERDICTS, 2: CHOICES}
-# The file's own checksum is not published, so the 906 labels of subtask 1 vouch for it.
+# The file's own checksum is not published, so it is recognised by digests of subtask 1.
 _OFFICIAL_LABELS = "ccd8ebf693f42082"
 _OFFICIAL_SAMPLES = "c79992992dc7b779"
 _NAME_WIDTH = 56
 
 
-def are_official(samples: Sequence[Sample]) -> bool:
+def are_official(samples: Sequence[ListedSample]) -> bool:
     labels = sorted((sample.id, sample.label) for sample in samples if sample.label)
     return fingerprint(labels) == _OFFICIAL_LABELS
 
 
 @dataclass(frozen=True)
-class Results:
+class OrganisersResults:
     path: Path
     tasks: dict[str, Any]
-    _samples: dict[int, list[Sample]] = field(default_factory=dict)
+    _samples: dict[int, list[ListedSample]] = field(default_factory=dict)
 
-    def samples(self, subtask: int) -> list[Sample]:
+    def samples(self, subtask: int) -> list[ListedSample]:
         if subtask not in self._samples and str(subtask) in self.tasks:
             content = self.tasks[str(subtask)].get("samples")
-            self._samples[subtask] = parse_rows(Sample, content, self.path, LABELS[subtask])
+            self._samples[subtask] = parse_rows(ListedSample, content, self.path, LABELS[subtask])
         return self._samples.get(subtask, [])
 
     @property
     def has_known_samples(self) -> bool:
-        """Whether subtask 1 has the official value of all that can move a score."""
+        """Whether every field of subtask 1 that affects a score has its official value."""
         values = ((s.id, s.label, s.pair, s.use_context, s.evi_type) for s in self.samples(1))
         return fingerprint(sorted(values)) == _OFFICIAL_SAMPLES
 
@@ -99,12 +99,12 @@ class Results:
 
 
 @until_changed
-def read_results(path: Path) -> Results:
+def read_results(path: Path) -> OrganisersResults:
     content = read_json(path)
     tasks = content.get("tasks") if isinstance(content, dict) else None
     if not isinstance(tasks, dict) or not all(isinstance(t, dict) for t in tasks.values()):
         raise ClaimTasksError(f"{path} is not the organisers' results file: it has no tasks.")
-    return Results(path, tasks)
+    return OrganisersResults(path, tasks)
 
 
 def _short_name(run: ListedRun) -> str:

@@ -21,7 +21,7 @@ from lm_eval_claimtasks.files.disk import tidy
 
 VERDICTS = ("Supported", "Refuted")
 CHOICES = ("evidence_id_1", "evidence_id_2")
-_CURE = "Mend them, or delete the file to have it downloaded again."
+_CURE = "Correct them, or delete the file to have it downloaded again."
 
 
 def _one_of(*names: str) -> BeforeValidator:
@@ -49,11 +49,11 @@ _Text = Annotated[str, _Unset, AfterValidator(tidy)]
 _Path = Annotated[Annotated[str, AfterValidator(_inside)] | None, _Blank]
 
 
-class _Outside(BaseModel):
+class _OrganisersRecord(BaseModel):
     model_config = ConfigDict(frozen=True, coerce_numbers_to_str=True, str_strip_whitespace=True)
 
 
-class Sample(_Outside):
+class ListedSample(_OrganisersRecord):
     """What the results file says about a row. A release row says this and more."""
 
     id: str = Field(validation_alias=AliasChoices("claim_id", "sample_id", "id"), min_length=1)
@@ -68,7 +68,7 @@ class Sample(_Outside):
     paper_id: _Text = ""
 
 
-class ReleaseRow(Sample):
+class ReleaseRow(ListedSample):
     claim: Annotated[str, Field(min_length=1), AfterValidator(tidy)]
     caption: _Text = ""
     context: _Text = ""
@@ -79,7 +79,7 @@ class ReleaseRow(Sample):
     evidence_id_2: _Path = None
 
 
-class ListedRun(_Outside):
+class ListedRun(_OrganisersRecord):
     file: str
     team: _Text = ""
     method_name: _Text = ""
@@ -87,22 +87,22 @@ class ListedRun(_Outside):
     preds: str
 
 
-class Section(_Outside):
+class Section(_OrganisersRecord):
     section_name: _Text = ""
     paragraphs: list[_Text] = []
 
 
-class Paper(_Outside):
+class PaperText(_OrganisersRecord):
     title: _Text = ""
     abstract: _Text | list[_Text] = ""
     full_text: list[Section]
 
 
-Model = TypeVar("Model", bound=_Outside)
-Row = TypeVar("Row", bound=Sample)
+AnyRecord = TypeVar("AnyRecord", bound=_OrganisersRecord)
+AnySample = TypeVar("AnySample", bound=ListedSample)
 
 
-def parse(model: type[Model], content: Any, source: object) -> Model:
+def parse(model: type[AnyRecord], content: Any, source: object) -> AnyRecord:
     try:
         return model.model_validate(content)
     except ValidationError as error:
@@ -111,7 +111,9 @@ def parse(model: type[Model], content: Any, source: object) -> Model:
         raise ClaimTasksError(f"{source}: {'.'.join(map(str, fault['loc']))}: {cause}") from None
 
 
-def parse_rows(model: type[Row], content: Any, path: Path, labels: Sequence[str]) -> list[Row]:
+def parse_rows(
+    model: type[AnySample], content: Any, path: Path, labels: Sequence[str]
+) -> list[AnySample]:
     if not isinstance(content, list) or not content:
         raise ClaimTasksError(f"{path} should hold a list of records, and holds none.")
     rows, faults = [], []
@@ -119,10 +121,11 @@ def parse_rows(model: type[Row], content: Any, path: Path, labels: Sequence[str]
         given = record if isinstance(record, dict) else {}
         name = given.get("claim_id") or given.get("sample_id") or given.get("id") or "no id"
         try:
-            rows.append(row := parse(model, record, f"row {number} ({name})"))
+            row = parse(model, record, f"row {number} ({name})")
         except ClaimTasksError as error:
             faults.append(str(error))
             continue
+        rows.append(row)
         if row.label not in (None, *labels):
             faults.append(f"row {number} ({name}): the label {row.label} is of the other subtask")
     copies = Counter(row.id for row in rows)

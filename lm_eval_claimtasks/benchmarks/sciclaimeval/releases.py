@@ -9,11 +9,15 @@ from lm_eval_claimtasks.benchmarks.sciclaimeval.organisers_results import (
     LABELS,
     RESULTS_CHECKSUMS,
     RESULTS_FILE,
-    Results,
+    OrganisersResults,
     are_official,
     read_results,
 )
-from lm_eval_claimtasks.benchmarks.sciclaimeval.release_rows import ReleaseRow, Sample, parse_rows
+from lm_eval_claimtasks.benchmarks.sciclaimeval.release_rows import (
+    ListedSample,
+    ReleaseRow,
+    parse_rows,
+)
 from lm_eval_claimtasks.core.errors import ClaimTasksError, refuse
 from lm_eval_claimtasks.core.options import Options, flag
 from lm_eval_claimtasks.files.checksums import has_checksum
@@ -75,17 +79,20 @@ class ReleaseFiles:
         """The two val releases use the same file names for other pictures, so they never mix."""
         if self._split == "test":
             return TEST, _MAIN_FOLDER
-        asked = (VAL_V1_0, _V1_0_FOLDER) if options.val_version == VAL_V1_0.name else None
-        if asked and (self.store.root / _V1_0_FOLDER).exists():
-            return asked
+        wants_v1_0 = options.val_version == VAL_V1_0.name
+        if wants_v1_0 and (self.store.root / _V1_0_FOLDER).exists():
+            return VAL_V1_0, _V1_0_FOLDER
+        # The main folder may hold a copy of v1.0 that the user put there.
         main = self.store.root / _MAIN_FOLDER
         names = [f"dev_task{subtask}_release.json" for subtask in (1, self._subtask)]
         name = next((name for name in names if (main / name).exists()), None)
         if name and not self.store.generated and not self._matches(VAL_V1_1, name, main / name):
-            older = self._matches(VAL_V1_0, name, main / name)
-            if older or (asked and older is None):
+            is_v1_0 = self._matches(VAL_V1_0, name, main / name)
+            if is_v1_0 or (wants_v1_0 and is_v1_0 is None):
                 return VAL_V1_0, _MAIN_FOLDER
-        return asked or (VAL_V1_1, _MAIN_FOLDER)
+        if wants_v1_0:
+            return VAL_V1_0, _V1_0_FOLDER
+        return VAL_V1_1, _MAIN_FOLDER
 
     def _matches(self, release: Release, record_path: str, path: Path) -> bool | None:
         if record_path == "dev_task1_release.json" and release.task1_checksum:
@@ -142,7 +149,7 @@ class ReleaseFiles:
         return _read_rows(self._path, self._subtask)
 
     @cached_property
-    def results(self) -> Results:
+    def results(self) -> OrganisersResults:
         return read_results(self.store.fetch(*RESULTS_FILE))
 
     def _input_has_labels(self) -> bool:
@@ -169,8 +176,9 @@ class ReleaseFiles:
         )
 
     def _with_published_values(self) -> list[ReleaseRow]:
+        """The test input, with the labels or pairs that only the results file has."""
         if not self._input_has_labels():
-            fields = set(Sample.model_fields)
+            fields = set(ListedSample.model_fields)
         elif self._subtask == 1 and not any("pair" in row.model_fields_set for row in self._input):
             fields = {"pair"} if self.store.find(*RESULTS_FILE) else set()
         else:
@@ -179,7 +187,7 @@ class ReleaseFiles:
         given = {s.id: s.model_dump(include=fields, exclude_unset=True) for s in samples}
         return [row.model_copy(update=given.get(row.id)) for row in self._input]
 
-    def gold(self) -> Sequence[Sample]:
+    def gold(self) -> Sequence[ListedSample]:
         """Every label of the split, without the gated input where the results file has them."""
         if self._split != "test" or (self.has_input() and self._input_has_labels()):
             return self.rows
@@ -190,7 +198,7 @@ class ReleaseFiles:
     def has_input(self) -> bool:
         return self.store.find(*self._release_file) is not None
 
-    def official_gold(self, with_input: bool) -> Sequence[Sample] | None:
+    def official_gold(self, with_input: bool) -> Sequence[ListedSample] | None:
         """The release's labelled rows, unless these are known to be other rows."""
         if self._split != "test":
             return None if self.input_is_unaltered() is False else self.rows

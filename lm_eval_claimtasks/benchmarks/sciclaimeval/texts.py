@@ -4,7 +4,7 @@ import json
 import re
 from pathlib import Path
 
-from lm_eval_claimtasks.benchmarks.sciclaimeval.release_rows import Paper, parse
+from lm_eval_claimtasks.benchmarks.sciclaimeval.release_rows import PaperText, parse
 from lm_eval_claimtasks.core.errors import ClaimTasksError
 from lm_eval_claimtasks.files.disk import parse_json, read_json, read_text, tidy
 from lm_eval_claimtasks.files.once import until_changed
@@ -17,14 +17,14 @@ _TABLE_FIELDS = ("table_caption", "table_column_names", "table_content_values")
 @until_changed
 def paper_text(path: Path, budget: int) -> str:
     """Title, abstract and body to the end of the Conclusion, in at most `budget` characters."""
-    paper = parse(Paper, read_json(path), path)
+    paper = parse(PaperText, read_json(path), path)
     abstract = paper.abstract if isinstance(paper.abstract, list) else [paper.abstract]
     parts = [paper.title, *abstract]
     for section in paper.full_text:
         parts += [section.section_name, *section.paragraphs]
         if _CONCLUSION.search(section.section_name):
             break
-    return "\n".join(filter(None, parts))[:budget]
+    return "\n".join(part for part in parts if part)[:budget]
 
 
 @until_changed
