@@ -4,9 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from types import MappingProxyType
 
-from lm_eval_claimtasks.core.answers import Meaning
 from lm_eval_claimtasks.core.claims import Claim, Split
 from lm_eval_claimtasks.core.options import Options
 from lm_eval_claimtasks.core.settings import Setting
@@ -23,7 +21,7 @@ def altered_files(names: Collection[str]) -> str:
 @dataclass(frozen=True)
 class Evidence:
     claims: Sequence[Claim]
-    """Those that have all their files."""
+    """The claims that have all their files."""
     lacks: Sequence[str] = ()
     """For the others: what is missing, where it goes and how to get it."""
     notes: tuple[str, ...] = ()
@@ -40,8 +38,6 @@ class Reader(ABC):
 
     folder: Path
     """What the names of its images are relative to."""
-    spellings: Mapping[str, Meaning] = MappingProxyType({})
-    """How its file writes the labels, where a file of predictions may do likewise."""
 
     @abstractmethod
     def split(self) -> Split:

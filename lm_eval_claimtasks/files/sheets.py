@@ -181,9 +181,10 @@ def sheets_with_header(
 
 def tidy_block(text: str) -> str:
     """Like `tidy`, but several lines keep their indent and tabs, which may be empty cells."""
-    if "\n" not in text.strip():
+    text = text.replace("\r\n", "\n")
+    if text == text.strip() or "\n" not in text.strip():
         return tidy(text)
-    lines = strip(text.replace("\r\n", "\n").split("\n"), lambda line: not line.strip())
+    lines = strip(text.split("\n"), lambda line: not line.strip())
     return unicodedata.normalize("NFC", "\n".join(lines).rstrip(" "))
 
 

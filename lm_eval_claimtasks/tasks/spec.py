@@ -52,14 +52,15 @@ class TaskSpec:
         spec._require("dataset_path", benchmark, benchmark_names())
         spec._require("dataset_name", setting, spec.benchmark.settings)
         spec._require("test_split", split, spec.benchmark.splits)
-        spec._require_known_metrics()
+        if FROM_DATA not in spec.benchmark.settings:  # Otherwise its labels are not yet known.
+            spec._require_known_metrics()
         if dataset_kwargs := config.get("dataset_kwargs"):
             yaml_folder = Path(metadata.get("config_source", "inline")).absolute().parent
             return spec._configured(dataset_kwargs, yaml_folder)
         return spec
 
     def _require_known_metrics(self) -> None:
-        known = metric_names(self.setting.own_metrics)
+        known = metric_names(self.setting.own_metrics, self.setting.labels)
         usable = [m for m in known if self.setting.explained or m not in TRIPLET_METRICS]
         for metric in self.metrics:
             if metric not in usable:
@@ -193,13 +194,15 @@ class TaskSpec:
             return self
         paired = any(claim.pair for claim in split.claims)
         metrics = tuple(m for m in self.metrics if paired or m != "pair_acc") or self.metrics
-        return replace(
+        spec = replace(
             self,
             setting_name=split.setting,
             metrics=metrics,
             labels=split.labels,
             spellings=split.spellings,
         )
+        spec._require_known_metrics()
+        return spec
 
     def reader(self, options: Options, split: str | None = None) -> Reader:
         opened = self.configured_reader or self.benchmark.reader

@@ -216,8 +216,8 @@ def test_a_yaml_maps_columns_and_labels(folder):
         ({}, "dataset_name: main", "dataset_name main is none of"),
         ({}, "dataset_path: my/data", "dataset_path my/data is none of"),
         ({}, "metric_list: [{metric: acc, aggregation: median}]", "cannot take effect"),
-        ({}, "metric_list: [{metric: bleu}]", "Unknown metric bleu"),
-        ({}, "metric_list: [{metric: acc_table}]", "Unknown metric acc_table"),
+        ({"file": "my.csv"}, "metric_list: [{metric: bleu}]", "Unknown metric bleu"),
+        ({"file": "my.csv"}, "metric_list: [{metric: f1_nei}]", "Unknown metric f1_nei"),
         ({"file": "a"}, "dataset_path: scitab\ndataset_name: 2class", "cannot take effect"),
     ],
 )

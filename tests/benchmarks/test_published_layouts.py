@@ -1,6 +1,7 @@
 """Own claims in the shapes of published data sets: all the evidence is sent, and no label."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -379,6 +380,8 @@ def test_own_labels_are_scored_alike_by_a_run_and_by_every_command(folder):
     write_csv(folder / "a.csv", rows)
     write_csv(folder / "right.csv", [{"id": r["id"], "prediction": r["label"]} for r in rows])
     write_yaml(folder, file="a.csv", labels=labels)
+    with (folder / "mine.yaml").open("a") as file:
+        file.write("metric_list: [{metric: acc}, {metric: macro_f1}, {metric: f1_half_true}]")
     options = {"claimtasks_data": str(folder)}
     manager = TaskManager(include_path=str(folder), include_defaults=False, metadata=options)
     tracker = EvaluationTracker(str(folder / "run"))
@@ -387,6 +390,7 @@ def test_own_labels_are_scored_alike_by_a_run_and_by_every_command(folder):
         server.answer = lambda seen: replies[seen.claim]
         results = evaluate(server, folder, "mine", task_manager=manager, evaluation_tracker=tracker)
     assert results["results"]["mine"]["macro_f1,none"] == pytest.approx((1 + 1 + 2 / 3 + 0) / 4)
+    assert results["results"]["mine"]["f1_half_true,none"] == pytest.approx(2 / 3)
     samples = results.pop("samples")
     tracker.save_results_aggregated(results, samples)
     tracker.save_results_samples("mine", samples["mine"])
@@ -402,7 +406,7 @@ def test_own_labels_are_scored_alike_by_a_run_and_by_every_command(folder):
     (folder / "mine.yaml").unlink()
     (folder / "a.csv").unlink()
     assert said("leaderboard", run, right) == with_yaml
-    assert "100.0" in with_yaml and "75.0" in with_yaml
-    assert "25.0" in said("compare", run, right)
+    assert re.search(r"right +(1\.0|100\.0)", with_yaml)
+    assert re.search(r"acc +75\.0% +100\.0%", said("compare", run, right))
     said("report", run, right, "-o", folder / "page.html")
     assert "mostly true" in (folder / "page.html").read_text()

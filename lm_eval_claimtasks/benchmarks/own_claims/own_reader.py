@@ -214,9 +214,9 @@ class OwnReader(TableReader):
             claim_only = flag("evidence", '"none"')
             raise ClaimTasksError(
                 f"{self._rows.source}: no row has evidence, and these columns would not be sent: "
-                f"{first_few(others, 30)}. Call the column with the evidence image, table or "
-                "evidence, or map it in a YAML's dataset_kwargs, as in `columns: {context: "
-                f"{others[0]}}}` (see docs/own-claims.md). To send the claims alone, set "
+                f"{first_few(others, 30)}. Rename the one that has it to `evidence`, `table` or "
+                "`image`, or map it in a YAML's dataset_kwargs, as in `columns: {context: "
+                "COLUMN}` (see docs/own-claims.md). To send the claims alone, set "
                 f"claimtasks_evidence: none, as in {claim_only}"
             )
 
