@@ -30,6 +30,7 @@ from lm_eval_claimtasks.harness.requests.visuals import Visuals
 from lm_eval_claimtasks.harness.results.aggregation import Aggregator
 from lm_eval_claimtasks.harness.results.redaction import redacted
 from lm_eval_claimtasks.scoring.labels import read_turn
+from lm_eval_claimtasks.scoring.probabilities import probability_metrics
 from lm_eval_claimtasks.scoring.records import Record
 from lm_eval_claimtasks.tasks.catalog import pack_config
 from lm_eval_claimtasks.tasks.loading import claim_from_doc, load
@@ -73,12 +74,21 @@ class ClaimTask(ConfigurableTask):
         self._call: dict[str, Any] = {}
         self._shot_seed = 0
         super().__init__(config=stock)
-        self.config.metric_list = [{"metric": metric} for metric in self.spec.metrics]
         self._usual = (self._pack or {}).get("generation_kwargs") or {}
         declared = config.get("generation_kwargs") or {}
         self._own_generation_keys = set(declared) if declared != self._usual else set()
         self.config.generation_kwargs = generation_kwargs(config, self._usual)
-        self.aggregator = Aggregator(self.spec, self.spec.triplet_scorer(self.options))
+        self._triplet_scorer = self.spec.triplet_scorer(self.options)
+        self._is_predict_only = False
+        self._choose_metrics(has_probabilities=False)
+
+    def _choose_metrics(self, has_probabilities: bool) -> None:
+        if self._is_predict_only:
+            return
+        claims, setting = self.loaded.claims, self.spec.setting
+        more = probability_metrics(claims, setting) if has_probabilities else ()
+        self.aggregator = Aggregator(self.spec, self._triplet_scorer, more)
+        self.config.metric_list = [{"metric": metric} for metric in self.aggregator.metrics]
 
     def download(self, *_args: Any, **_kwargs: Any) -> None:
         self.loaded = load(self.spec, self.options)
@@ -111,13 +121,14 @@ class ClaimTask(ConfigurableTask):
     def override_metric(self, metric_name: str) -> None:
         """For `--predict_only`."""
         super().override_metric(metric_name)
+        self._is_predict_only = True
         self.aggregator = Aggregator(replace(self.spec, metrics=()), None)
 
     def aggregation(self) -> Mapping[str, Callable[..., Any]]:
         return self.aggregator.functions()
 
     def higher_is_better(self) -> dict[str, bool | None]:
-        return {metric: self.spec.higher_is_better(metric) for metric in self.spec.metrics}
+        return {metric: self.spec.higher_is_better(metric) for metric in self.aggregator.metrics}
 
     def doc_iterator(
         self,
@@ -165,6 +176,7 @@ class ClaimTask(ConfigurableTask):
         images = own_images + sum(len(shot["images"]) for shot in self.sampler)
         backend.check_kind(self.spec.name, images, bool(call.get("apply_chat_template")))
         self._decoding = backend.settle(self._read_decoding(backend.seed))
+        self._choose_metrics(self._decoding.logprobs or self.config.repeats > 1)
         # The request cache is keyed by task name alone, so it serves stale prompts and images.
         system = self._escape(call.get("system_instruction"))
         self._call = call | {"cache_requests": False, "system_instruction": system}
@@ -227,6 +239,11 @@ class ClaimTask(ConfigurableTask):
             raise ClaimTasksError(
                 f"{self.spec.name}: the prompt must hold {IMAGE} {len(doc['images'])} time(s), "
                 f"once for each image, and holds it {prompt.count(IMAGE)} time(s)."
+            )
+        if self.options.evidence == "none" and prompt.count(IMAGE) > doc["claim"].count(IMAGE):
+            raise ClaimTasksError(
+                f'{self.spec.name}: the prompt holds {IMAGE}, but claimtasks_evidence "none" sends '
+                f"no image. In your doc_to_text, write {{% if images %}}{IMAGE}{{% endif %}}."
             )
         return prompt
 

@@ -35,7 +35,7 @@ _SUPPOSITION = re.compile(
     """,
     re.IGNORECASE | re.VERBOSE,
 )
-_NEGATION = r"(?:\bnot|\bcannot|n['’]t|\bno|\bnever)(?: be| \w+ly)? "
+_NEGATION = r"(?:\bnot|n['’]t|\bno|\bnever)(?: be| \w+ly)? "
 
 
 def is_supposed(lead_in: str) -> bool:
