@@ -17,7 +17,7 @@ from lm_eval_claimtasks.core.claims import Claim, Doc
 from lm_eval_claimtasks.core.errors import first_few, log
 from lm_eval_claimtasks.core.fingerprints import fingerprint
 
-_BLOCK_SIZE = 8
+_LARGEST_BLOCK = 8
 """A larger block makes a label harder to guess from its neighbours', and a sample less even."""
 
 _Item = TypeVar("_Item")
@@ -52,7 +52,13 @@ def _stratified(units: Sequence[_Unit], random: Random) -> list[_Unit]:
     units = _spaced(units, lambda unit: (unit[0].cluster, _labels(unit)), random)
     units = _spaced(units, lambda unit: unit[0].cluster, random)
     units = _spaced(units, _labels, random)
-    return [unit for block in chunked(units, _BLOCK_SIZE) for unit in _shuffled(block, random)]
+    order: list[_Unit] = []
+    while len(order) < len(units):
+        # A block is at most an eighth of what precedes it, so that a small sample stays even.
+        start = len(order)
+        size = min(max(start // 8, 1), _LARGEST_BLOCK)
+        order += _shuffled(units[start : start + size], random)
+    return order
 
 
 def _labels(unit: _Unit) -> frozenset[str | None]:

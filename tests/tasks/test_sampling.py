@@ -37,6 +37,7 @@ def test_every_first_n_has_the_splits_share_of_each_label(counts):
         so_far = np.cumsum([claim.label == label for claim in order])
         due = np.arange(1, len(order) + 1) * count / len(order)
         assert np.abs(so_far - due).max() <= 3
+        assert np.abs(so_far - due)[:30].max() < 1.7
 
 
 def test_a_sample_takes_a_second_claim_from_few_clusters_before_it_has_one_from_each():
@@ -52,7 +53,7 @@ def test_the_order_is_fixed_whatever_the_order_of_the_rows():
     Random(1).shuffle(claims)
     assert in_sample_order(claims) == order
     # Another order is another sample, and needs new task versions.
-    assert [claim.id for claim in order[:5]] == ["c52", "c61", "c2", "c13", "c42"]
+    assert [claim.id for claim in order[:5]] == ["c20", "c11", "c52", "c33", "c42"]
 
 
 @pytest.mark.parametrize("labels", ["ab", "abc"])
