@@ -9,6 +9,7 @@ from typing import Any
 from lm_eval.models.utils import resize_image
 from PIL import Image
 
+from lm_eval_claimtasks.core.errors import ClaimTasksError
 from lm_eval_claimtasks.core.reply import TOP_LOGPROBS, Reply, Token, Usage
 from lm_eval_claimtasks.engines.token_logprobs import tokens_within
 from lm_eval_claimtasks.files.images import Picture
@@ -31,7 +32,10 @@ def sampling_params(lm: Any, gen_kwargs: dict[str, Any], logprobs: bool) -> Any:
     options, until, limit = lm.modify_gen_kwargs(gen_kwargs, eos=eos or None)
     if logprobs:
         options["logprobs"] = TOP_LOGPROBS
-    return SamplingParams(max_tokens=limit, stop=until, **options)
+    try:
+        return SamplingParams(max_tokens=limit, stop=until, **options)
+    except Exception as error:  # A TypeError, a ValueError or one of vLLM's own types.
+        raise ClaimTasksError(f"vLLM refuses these generation settings: {error}") from None
 
 
 class VLLMEngine:

@@ -9,7 +9,6 @@ from huggingface_hub import snapshot_download
 from more_itertools import split_when
 
 from lm_eval_claimtasks.core.decoding import Decoding
-from lm_eval_claimtasks.core.errors import ClaimTasksError
 from lm_eval_claimtasks.core.reply import Reply
 from lm_eval_claimtasks.files.images import Picture
 from lm_eval_claimtasks.harness.adapter.vllm_engine import (
@@ -64,10 +63,7 @@ class VLLMBackend(Backend):
 
     def _settle(self, decoding: Decoding) -> Decoding:
         decoding = super()._settle(decoding)
-        try:
-            sampling_params(self.lm, decoding.gen_kwargs(), decoding.logprobs)
-        except (TypeError, ValueError) as error:
-            raise ClaimTasksError(f"vLLM refuses these generation settings: {error}") from None
+        sampling_params(self.lm, decoding.gen_kwargs(), decoding.logprobs)  # vLLM checks them.
         return decoding
 
     def sent_as_in_format_1(self, decoding: Decoding) -> bool:

@@ -5,7 +5,8 @@ import os
 import shutil
 
 import pytest
-from support import about, evaluate, own_task
+from local_cases import answers
+from support import about, command, evaluate, own_task
 
 from lm_eval_claimtasks.core.errors import ClaimTasksError
 from lm_eval_claimtasks.harness.backends.base import Backend
@@ -104,3 +105,28 @@ def test_the_backends_own_resizing_is_a_departure(run):
         "images resized: image_max_side 16"
         in about(run(settings="image_max_side=16"), TASK)["notes"]
     )
+
+
+def test_a_sampled_reply_depends_on_its_own_seed_alone(run, tmp_path):
+    task = own_task(tmp_path, "repeats: 2")
+    more = {"settings": "dtype=float32", "gen_kwargs": "temperature=1.5,top_p=0.9", "limit": 3}
+    alone = facts(run(task, **more))
+    assert alone == facts(run(task, batch_size=4, **more)) == facts(run(task, BACKENDS[1], **more))
+
+
+def test_logprobs_reach_the_reply_and_change_no_text(run):
+    with answers() as asked:
+        scored = run(gen_kwargs="logprobs=True", settings="dtype=float32", batch_size=2)
+    assert facts(scored) == facts(run(settings="dtype=float32"))
+    for _, reply in asked:
+        assert reply.text and "".join(token.text for token in reply.tokens) == reply.text
+
+
+def test_a_chat_api_run_imports_neither_torch_nor_vllm():
+    code = (
+        "import sys;"
+        "from lm_eval.models.openai_completions import LocalChatCompletion as LM;"
+        "from lm_eval_claimtasks.harness.backends.choice import Invocation, backend_for;"
+        "print(type(backend_for(LM(model='m'), Invocation())), {'torch', 'vllm'} & {*sys.modules})"
+    )
+    assert command("python", "-c", code).stdout.endswith("APIBackend'> set()\n")

@@ -1,7 +1,5 @@
 """An over-long prompt is refused at exactly the length at which the backend would cut it."""
 
-import subprocess
-import sys
 import types
 from pathlib import Path
 from unittest import mock
@@ -11,9 +9,11 @@ import tiny_models
 from cached_cases import GREEDY, image, load, model_folder, request
 from lm_eval.models.openai_completions import LocalChatCompletion, LocalCompletionsAPI
 
+from lm_eval_claimtasks.core.decoding import Decoding
 from lm_eval_claimtasks.core.errors import ClaimTasksError
 from lm_eval_claimtasks.files.images import Picture
-from lm_eval_claimtasks.harness.backends.lengths import fit_image, refuse_overlong
+from lm_eval_claimtasks.harness.backends.lengths import LengthCheck, fit_image, refuse_overlong
+from lm_eval_claimtasks.harness.requests.request import Request
 from lm_eval_claimtasks.harness.requests.visuals import Visuals
 
 REPLY = GREEDY["max_gen_toks"]
@@ -104,7 +104,17 @@ def test_a_clear_verdict_on_many_sizes_needs_few_processor_calls(max_length):
     assert spy.call_count <= 4
 
 
-def test_importing_it_does_not_import_torch():
-    module = "lm_eval_claimtasks.harness.backends.lengths"
-    code = f"import sys, {module}; sys.exit('torch' in sys.modules)"
-    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+def test_one_more_prompt_on_a_known_image_needs_no_processor_call():
+    lm = load("qwen2_vl")
+    check, each = LengthCheck(lm), request(lm, "<image>", undecodable(SIZES[0]))
+    check.refuse_overlong([each])
+    with mock.patch.object(type(lm.processor), "__call__", side_effect=AssertionError) as spy:
+        check.refuse_overlong([each])
+    assert not spy.called
+
+
+def test_a_bos_that_the_template_wrote_counts_once():
+    lm = load("llava")
+    prompt, pictures = "<s><image>text", undecodable(SIZES[0]).pictures
+    each = Request.of({}, prompt, Decoding(REPLY), pictures, ("some_task", 7, 1), chat=True)
+    assert_limit_is_exact(lm, [each], stock_length(lm, prompt, SIZES[:1]) - 1)

@@ -1,20 +1,30 @@
-"""The harness's `vllm-vlm` on stand-ins for vLLM and Ray, which need their own environment."""
+"""The harness's `vllm-vlm` on stand-ins for vLLM and Ray, which need their own environment.
+
+test_real_vllm.py checks what is assumed of vLLM here.
+"""
 
 import importlib.metadata
+import math
 import pickle
 import sys
 from dataclasses import dataclass
 from importlib.machinery import ModuleSpec
+from importlib.util import find_spec
+from itertools import pairwise
 from types import ModuleType, SimpleNamespace
 from unittest import mock
 
 import pytest
+from local_cases import answers, conversations, offline_hub, own_ids, text_model, vlm
 from support import about, evaluate, loaded
 
 from lm_eval_claimtasks.core.errors import ClaimTasksError
 from lm_eval_claimtasks.harness.backends import vllm as backend
 
-pytestmark = pytest.mark.slow
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(bool(find_spec("vllm")), reason="the stand-ins would displace real vLLM"),
+]
 TASK = "climateviz_ct"
 
 
@@ -26,6 +36,25 @@ class SamplingParams:
     skip_special_tokens: bool
     spaces_between_special_tokens: bool
     seed: int | None = None
+    logprobs: int | None = None
+
+
+def completion(sampling, text):
+    """One token and the end token."""
+    first = {1: (text, 0.6), 3: (" support", 0.2), 4: ("Hm", 0.1)}
+    steps = [
+        {
+            token: SimpleNamespace(decoded_token=piece, logprob=math.log(share))
+            for token, (piece, share) in step.items()
+        }
+        for step in (first, {2: ("<end_of_utterance>", 0.9)})
+    ]
+    logprobs = steps if sampling.logprobs else None
+    return SimpleNamespace(text=text, finish_reason="stop", token_ids=[1, 2], logprobs=logprobs)
+
+
+def answer(prompt):
+    return "NEI"
 
 
 class Actor:
@@ -53,8 +82,8 @@ def engines():
 
         def generate(self, prompts, sampling_params, **_):
             self.calls.append(list(zip(prompts, sampling_params, strict=True)))
-            output = SimpleNamespace(text="NEI", finish_reason="stop", token_ids=[1, 2])
-            return [SimpleNamespace(outputs=[output], prompt_token_ids=[0] * 9) for _ in prompts]
+            outputs = [completion(sampling, answer(prompt)) for prompt, sampling in self.calls[-1]]
+            return [SimpleNamespace(outputs=[each], prompt_token_ids=[0] * 9) for each in outputs]
 
     contents = {
         "vllm": {"LLM": LLM, "SamplingParams": SamplingParams},
@@ -83,10 +112,10 @@ def engines():
 
 @pytest.fixture
 def run(engines, generated, tiny_vlm):
-    def run(tasks=TASK, settings=(), **more):
+    def run(tasks=TASK, settings=(), model="vllm-vlm", **more):
         engines.clear()
         arguments = {"pretrained": str(tiny_vlm), "max_model_len": 4096, **dict(settings)}
-        return evaluate(None, generated, tasks, model="vllm-vlm", model_args=arguments, **more)
+        return evaluate(None, generated, tasks, model=model, model_args=arguments, **more)
 
     return run
 
@@ -106,10 +135,8 @@ def test_each_chart_is_decoded_once_and_few_are_held_at_a_time(
     ]
     assert sum(map(len, held)) == len(pictures) > 3 >= max(map(len, held))
     claims = len(results["samples"][TASK])
-    assert about(results, TASK)["usage"] == {
-        "prompt_tokens": 9 * claims,
-        "completion_tokens": 2 * claims,
-    }
+    usage = about(results, TASK)["usage"]
+    assert (usage["prompt_tokens"], usage["completion_tokens"]) == (9 * claims, 2 * claims)
     assert results["results"]["climateviz_tt"]["cut_off_rate,none"] == 0
 
 
@@ -132,3 +159,68 @@ def test_each_draw_has_a_seed_and_an_unknown_setting_is_refused(run, engines):
     assert len({each.seed for each in sent}) == 4
     with pytest.raises(ClaimTasksError, match="vLLM refuses.*reasoning_effort"):
         run(gen_kwargs="reasoning_effort=low")
+
+
+def images_of(call):
+    return {id(image) for prompt, _ in call for image in prompt["multi_modal_data"]["image"]}
+
+
+@pytest.mark.parametrize("copies", [1, 2])
+def test_follow_ups_go_next_to_the_copy_that_holds_their_images(
+    run, engines, monkeypatch, tiny_vlm, copies
+):
+    from transformers import AutoTokenizer
+
+    decode = AutoTokenizer.from_pretrained(tiny_vlm).decode
+    doubtful = lambda prompt: "NEI" if "Hm." in decode(prompt["prompt_token_ids"]) else "Hm."  # noqa: E731
+    monkeypatch.setitem(globals(), "answer", doubtful)
+    monkeypatch.setattr(backend, "_MOST_PIXELS", 1)
+    results = run(settings={"data_parallel_size": copies}, limit=8)
+    assert results["results"][TASK]["follow_up_rate,none"] == 1
+    assert len(engines) == copies and sum(len(engine.calls) for engine in engines) > 4
+    for engine in engines:
+        for first, second in zip(engine.calls[::2], engine.calls[1::2], strict=True):
+            assert {doubtful(prompt) for prompt, _ in second} == {"NEI"}
+            assert images_of(first) == images_of(second)
+
+
+@pytest.mark.parametrize("before", ["{{ bos_token }}", ""])
+@pytest.mark.parametrize("model", ["vllm-vlm", "vllm"])
+def test_the_ids_are_those_of_apply_chat_template(run, engines, tmp_path, model, before):
+    from transformers import AutoProcessor, AutoTokenizer
+
+    if model == "vllm":
+        folder, tasks = text_model(tmp_path / "model", before), "climateviz_tt"
+        owner = AutoTokenizer.from_pretrained(folder)
+    else:
+        folder, tasks = vlm(tmp_path / "model", "llava", before), f"{TASK},climateviz_tt"
+        owner = AutoProcessor.from_pretrained(folder)
+    with conversations() as turns, answers() as asked:
+        run(tasks, {"pretrained": str(folder)}, model, limit=1)
+    placeholder = AutoTokenizer.from_pretrained(folder).image_token_id
+    for (request, _), (prompt, _) in zip(asked, engines[0].calls[0], strict=True):
+        own = own_ids(owner, turns[request.prompt], request.pictures)
+        # vLLM expands the one placeholder itself.
+        unexpanded = [b for a, b in pairwise([None, *own]) if not a == b == placeholder]
+        assert prompt["prompt_token_ids"] == unexpanded
+
+
+def test_logprobs_give_the_labels_probabilities(run, engines, monkeypatch):
+    monkeypatch.setattr(backend, "_MOST_TOKENS_WITH_LOGPROBS", 18)
+    results = run("climateviz_tt", limit=4, gen_kwargs="logprobs=True,max_gen_toks=9")
+    expected = {"NEI": 0.75, "support": 0.25, "refute": 0}
+    for sample in results["samples"]["climateviz_tt"]:
+        assert sample["probabilities"] == pytest.approx(expected, abs=1e-3)
+    assert [[sampling.logprobs for _, sampling in call] for call in engines[0].calls] == [
+        [20] * 2
+    ] * 2
+
+
+def test_a_new_commit_of_a_hub_model_is_asked_again(run, engines, tiny_vlm, tmp_path, monkeypatch):
+    publish = offline_hub(tmp_path, monkeypatch)
+    calls = []
+    for commit in "aab":
+        publish("lab/model", tiny_vlm, commit)
+        run(settings={"pretrained": "lab/model"}, limit=1, use_cache=str(tmp_path / "c"))
+        calls.append(len(engines[0].calls))
+    assert calls == [1, 0, 1]
