@@ -15,7 +15,8 @@ from lm_eval_claimtasks.benchmarks.climateviz.rows import read_rows
 from lm_eval_claimtasks.core.settings import OwnMetrics
 from lm_eval_claimtasks.scoring.metrics import Tally
 from lm_eval_claimtasks.scoring.records import Record
-from lm_eval_claimtasks.scoring.statistics.bootstrap import RESAMPLES, estimate
+from lm_eval_claimtasks.scoring.statistics.resampling import RESAMPLES
+from lm_eval_claimtasks.scoring.statistics.standard_errors import standard_errors
 
 LABELS = ("support", "refute", "NEI")
 
@@ -39,10 +40,7 @@ def main(test_csv: str) -> None:
     claims = [row.claim for row in read_rows(Path(test_csv))]
     records = [Record(c, c.label if rng.random() < 0.6 else rng.choice(LABELS)) for c in claims]
     start = time.perf_counter()
-    ours = [
-        each.stderr
-        for each in estimate(Tally(records, LABELS, OwnMetrics()), ["acc", "macro_f1"]).values()
-    ]
+    ours = [*standard_errors(Tally(records, LABELS, OwnMetrics()), ["acc", "macro_f1"]).values()]
     middle = time.perf_counter()
     theirs = with_scikit_learn(records)
     end = time.perf_counter()

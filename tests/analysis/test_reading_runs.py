@@ -1,4 +1,4 @@
-"""Older runs, finish reasons, votes, filters and the user's own tasks, in every command."""
+"""Older runs, saved results, votes, filters and the user's own tasks, in every command."""
 
 import itertools
 import json
@@ -9,6 +9,7 @@ import pytest
 from chat_server import ChatServer, completion
 from in_process import (
     FORMAT_1,
+    FORMAT_2,
     as_json,
     claimtasks,
     copy_with,
@@ -19,13 +20,11 @@ from in_process import (
     samples_file,
     write_lines,
 )
-from support import write_csv
+from support import evaluate, write_csv
 
 from lm_eval_claimtasks.analysis.reading.sources import read_runs
 from lm_eval_claimtasks.benchmarks.claimsynth.generate import generate
 from lm_eval_claimtasks.locations import TASK_YAMLS
-
-CHANGE = "acc was 1.0000 and is now 0.7500"
 
 
 def test_an_older_run_opens_whole_but_is_not_vouched_for(tmp_path):
@@ -50,31 +49,71 @@ def test_older_runs_with_other_prompts_share_no_board(tmp_path):
     assert boards[0]["digest"] != boards[1]["digest"]
 
 
-@pytest.mark.slow
-def test_every_command_says_when_parsing_again_changes_a_score(tmp_path):
+@pytest.mark.parametrize(
+    ("run", "task", "filter_name"),
+    [
+        (FORMAT_1, "climateviz_ct", "none"),
+        (FORMAT_1, "sciclaimeval_test", "none"),
+        (FORMAT_2, "sciclaimeval_test", "none"),
+        (FORMAT_2, "voted", "none"),
+        (FORMAT_2, "sifted", "first"),
+        (FORMAT_2, "sifted", "most"),
+    ],
+)
+def test_an_older_run_has_the_scores_that_it_recorded(run, task, filter_name):
+    recorded = {
+        key.removesuffix(f",{filter_name}"): None if value == "N/A" else value
+        for key, value in results(run)["results"][task].items()
+        if key.endswith(f",{filter_name}")
+    }
+    found = as_json("score", task, run, "--filter", filter_name)
+    assert {key: found[key] for key in recorded} == pytest.approx(recorded) and recorded["acc"]
+    assert "follow_up_rate" not in found and "no follow-up" in found["notes"]
+    (board,) = as_json("leaderboard", run, "--task", task, "--filter", filter_name, "--metric=acc")
+    assert board["runs"][0]["value"] == recorded["acc"]
+
+
+def test_an_older_samples_file_is_not_parsed_again(tmp_path):
     generate(data := tmp_path / "data", charts=2, seed=1)
-    task = "--task", "climateviz_ct"
-    for command in (
-        ("score", "climateviz_ct", samples_file(FORMAT_1, "climateviz_ct"), "--data", data),
-        ("compare", FORMAT_1, FORMAT_1, *task),
-        ("leaderboard", FORMAT_1, *task),
-    ):
-        assert CHANGE in claimtasks(*command).out
-        assert CHANGE in claimtasks(*command, "--json").err
-    claimtasks("report", FORMAT_1, *task, "-o", page := tmp_path / "r.html", "--data", data)
-    assert CHANGE in page.read_text()
+    file = samples_file(FORMAT_1, "climateviz_ct")
+    found = as_json("score", "climateviz_ct", file, "--data", data)
+    assert "Wait, let me check" in file.read_text()
+    assert found["acc"] == 1 and "follow_up_rate" not in found
+
+
+def test_compare_says_when_the_task_versions_differ():
+    said = claimtasks("compare", FORMAT_1, FORMAT_2, "--task", "sciclaimeval_test").out
+    assert "different task versions, 1.0 and 2.0" in said
+    assert "versions" not in claimtasks("compare", FORMAT_2, FORMAT_2).out
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [({"prediction": "maybe"}, "is none of"), ({"probabilities": {"NEI": 3}}, "do not sum to 1")],
+)
+def test_an_edited_sample_is_refused(tmp_path, change, message):
+    run = shutil.copytree(FORMAT_2, tmp_path / "run")
+    write_lines(samples_file(run, "voted"), [line | change for line in samples(run, "voted")])
+    assert message in refusal("score", "voted", run)
 
 
 @pytest.mark.slow
-def test_the_recorded_finish_reason_decides(runs, tmp_path):
-    run, task = shutil.copytree(runs / "strong", tmp_path / "run"), "climateviz_ct"
-    lines, text = samples(run, task), "Therefore, the claim is supported."
-    supported = sum(line["doc"]["label"] == "support" for line in lines) / len(lines)
-    for reason, value in {"stop": supported, "length": 0}.items():
-        for line in lines:
-            line.update(resps=[[text]], filtered_resps=[text], finish_reason=reason)
-        write_lines(samples_file(run, task), lines)
-        assert as_json("leaderboard", run, "--task", task)[0]["runs"][0]["value"] == value
+def test_results_saved_from_python_open_in_every_command(generated, oracle, tmp_path):
+    task = "sciclaimeval_test"
+    with ChatServer(lambda seen: completion(oracle(seen), usage=(9, 1))) as server:
+        live = evaluate(server, generated, task)
+    for indent in (None, 2):
+        (file := tmp_path / "mine.json").write_text(json.dumps(live, default=str, indent=indent))
+        assert as_json("score", task, file)["acc"] == live["results"][task]["acc,none"] == 1
+    assert as_json("compare", file, tmp_path)[task]["acc"]["difference"] == 0
+    assert as_json("leaderboard", file)[0]["runs"][0]["value"] == 1
+    assert as_json("cost", file, "--input-price", 1, "--output-price", 1)[task]["spent"] > 0
+    claimtasks("report", file, "-o", tmp_path / "report.html")
+    assert "Wrote" in claimtasks("submit", file, "--task", task, "-o", tmp_path / "s.json").out
+    (run,) = read_runs([file])
+    assert run.records[0].claim.text in json.loads(run.samples[0].prompt)[0]["content"]
+    file.write_text(json.dumps(live | {"samples": {}}, default=str))
+    assert "holds no samples" in refusal("leaderboard", file)
 
 
 @pytest.fixture(scope="module")
@@ -134,6 +173,7 @@ def test_own_claims_work_in_every_command_once_their_file_is_gone(server, tmp_pa
             "id": n,
             "claim": f"Claim {n}",
             "label": ("support", "refute")[n % 2],
+            "evidence": f"Evidence {n}",
             "topic": "ab"[n > 2],
         }
         for n in range(8)

@@ -29,7 +29,7 @@ def test_score_repeats_the_live_run_without_images(runs, data, task):
     assert 0 < again["acc"] < 1 and len(metrics) >= 6
     for key in metrics:
         assert again[key.removesuffix(",none")] == (None if live[key] == "N/A" else live[key])
-    assert not [remark for remark in again["remarks"] if "changed" in remark]
+    assert again["clusters"]["acc"] > 1 and any(key.startswith("recall_") for key in again)
 
 
 @pytest.mark.slow
@@ -75,7 +75,7 @@ def test_the_authors_prediction_csv(generated, runs, tmp_path):
     (alone,) = as_json("leaderboard", file, "--data", generated)
     assert (alone["task"], alone["runs"][0]["value"]) == ("climateviz_ctt", found["acc"])
     gaps = as_json("compare", runs / "strong", file)
-    assert gaps["climateviz_ct"]["acc"]["difference"] == pytest.approx(found["acc"] - 1)
+    assert gaps["climateviz_ct"]["acc"]["difference"] == pytest.approx(-1 / (len(rows) - 1))
 
 
 STARTS = [

@@ -20,6 +20,8 @@ TASKS = [
 RESULTS = "sciclaimeval/complete_run_results.json"
 FORMAT_1 = Path(__file__).parents[1] / "fixtures/format_1_run"
 """A run by commit 5acf8f1 on `generate(charts=2, seed=1)`. Every fourth reply breaks off."""
+FORMAT_2 = Path(__file__).parents[1] / "fixtures/format_2_run"
+"""A run by 0.2.0 on the same data, with a vote and two filters. Its verdicts stand in prose."""
 
 
 @dataclass

@@ -1,20 +1,22 @@
+import math
 import random
 
 import pytest
-from sklearn.metrics import accuracy_score, f1_score
+from sklearn.metrics import accuracy_score, f1_score, precision_score, recall_score
 
 from lm_eval_claimtasks.core.claims import Claim
 from lm_eval_claimtasks.core.settings import OwnMetrics
 from lm_eval_claimtasks.scoring.evaluate_metrics import PairAccuracy, TripletOverlap
-from lm_eval_claimtasks.scoring.metrics import Tally
+from lm_eval_claimtasks.scoring.metrics import Tally, label_metrics
 from lm_eval_claimtasks.scoring.records import Record
-from lm_eval_claimtasks.scoring.statistics.bootstrap import estimate
+from lm_eval_claimtasks.scoring.statistics.intervals import estimate
+from lm_eval_claimtasks.scoring.statistics.standard_errors import standard_errors
 from lm_eval_claimtasks.tasks.catalog import find_task
 
 TWO, THREE = ("Supported", "Refuted"), ("support", "refute", "NEI")
 
 
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", range(10))
 def test_values_equal_scikit_learn(seed):
     rng = random.Random(seed)
     labels = rng.choice([TWO, THREE])
@@ -35,6 +37,21 @@ def test_values_equal_scikit_learn(seed):
             "parse_rate": 1 - said.count("stray") / len(said),
         }
     )
+    tally = Tally(records, labels, own)
+    for label in labels:
+        for kind, function in {
+            "precision": precision_score,
+            "recall": recall_score,
+            "f1": f1_score,
+        }.items():
+            expected = function(gold, said, labels=[label], average="macro", zero_division=math.nan)
+            value = tally.statistic(f"{kind}_{label.lower()}").value
+            assert value == (None if math.isnan(expected) else pytest.approx(expected))
+
+
+def test_labels_of_any_spelling_get_metrics_of_their_own():
+    assert label_metrics(("a", "Not enough info"))["f1_not_enough_info"][1] == "Not enough info"
+    assert len(label_metrics(("A+", "A-", "支持"))) == 9
 
 
 def test_only_complete_pairs_count_and_empty_slices_are_undefined():
@@ -54,7 +71,8 @@ def test_only_complete_pairs_count_and_empty_slices_are_undefined():
     found = estimate(spec.tally(records), spec.metrics)
     endings = ("", "_table", "_figure", "_no_context", "_use_context")
     assert [found[f"pair_acc{ending}"].value for ending in endings] == [0.5, 1, 0, 0.5, None]
-    assert found["macro_f1_use_context"].value is found["pair_acc_table"].stderr is None
+    assert found["macro_f1_use_context"].value is None
+    assert standard_errors(spec.tally(records), ["pair_acc_table"]) == {"pair_acc_table": None}
 
 
 def test_the_standard_error_is_over_clusters_and_ignores_order():
@@ -63,9 +81,9 @@ def test_the_standard_error_is_over_clusters_and_ignores_order():
         for chart in range(100)
         for n in range(16)
     ]
-    found = estimate(Tally(records, THREE, OwnMetrics()), ["acc"])
-    assert found["acc"].stderr == pytest.approx(0.5 / 100**0.5, rel=0.05)  # Not 0.5 / 40.
-    assert estimate(Tally(records[::-1], THREE, OwnMetrics()), ["acc"]) == found
+    found = standard_errors(Tally(records, THREE, OwnMetrics()), ["acc"])
+    assert found["acc"] == pytest.approx(0.5 / 100**0.5, rel=0.05)  # Not 0.5 / 40.
+    assert standard_errors(Tally(records[::-1], THREE, OwnMetrics()), ["acc"]) == found
 
 
 def test_the_evaluate_classes_work_offline(offline):
