@@ -43,8 +43,8 @@ class Benchmark:
     shot_splits: Mapping[str, str] = field(default_factory=dict)
     """For each evaluated split, the one that its few-shot examples come from."""
     published: Callable[[Setting, str], Sequence[Figure]] = lambda _setting, _split: ()
-    prediction_sheet: Callable[[Path], Sequence[tuple[str, str, str]]] | None = None
-    """Reads the authors' own CSV of predictions, as ids, labels as written, and explanations."""
+    prediction_sheet: Callable[[Path], Sequence[tuple[str, Mapping[str, str]]]] | None = None
+    """Reads the authors' own CSV, as each row's id and cells. One cell is `predicted_label`."""
     pair_facet: str | None = None
     """The facet that says how the halves of a pair differ."""
     audited: Mapping[str, str] = field(default_factory=dict)

@@ -90,19 +90,22 @@ def test_it_says_how_many_claims_would_settle_a_gap(tmp_path, fixed, broken, exp
     assert needed == pytest.approx(by_mcnemar, rel=0.4)
 
 
-def test_reversed_images_are_paired_with_the_plain_run(runs, generated, tmp_path):
+def test_reversed_images_are_paired_with_the_plain_run(runs, generated, oracle, tmp_path):
+    def answer(seen):
+        """It finds the right image in either place."""
+        plain, _ = oracle.by_images[seen.claim, tuple(seen.images[::-1])]
+        return completion(plain.translate(str.maketrans("12", "21")))
+
     task = "sciclaimeval_test_evidence"
-    with ChatServer(lambda _seen: completion("<ans>evidence_id_1</ans>")) as server:
+    with ChatServer(answer) as server:
         run = logged_run(server, generated, task, tmp_path, options={"evidence": "reversed"})
-    plain = [line["doc"]["label"] for line in samples(runs / "strong", task)]
-    acc = plain.count("evidence_id_2") / len(plain)
     gap = as_json("compare", runs / "strong", run)[task]["acc"]
-    assert gap["difference"] == pytest.approx(acc - 1)
-    assert gap["broken"] == plain.count("evidence_id_1")
+    assert (gap["difference"], gap["fixed"], gap["broken"]) == (0, 0, 0)
     scored = as_json("score", task, samples_file(run, task), "--data", generated)
-    assert scored["acc"] == acc and "evidence: reversed" in scored["notes"]
-    assert scored["precision_evidence_id_1"] == acc != 0.5
-    assert "control" in refusal("submit", run, "--task", task, "-o", tmp_path / "s.json")
+    assert scored["acc"] == 1 and "evidence: reversed" in scored["notes"]
+    assert "control" in refusal("submit", run, "--task", task, "-o", file := tmp_path / "s.json")
+    claimtasks("submit", runs / "strong", "--task", task, "-o", file)
+    assert as_json("compare", run, file)[task]["acc"]["difference"] == 0
 
 
 def test_answers_that_cannot_be_paired_are_refused(runs, tmp_path):

@@ -67,11 +67,12 @@ def test_the_authors_prediction_csv(generated, runs, tmp_path):
     for row in rows:
         graph = generated / f"climateviz/graphs/{row['classification_id']}.json"
         row.update(predicted_label=row["label"].upper(), explanation=graph.read_text())
+        row["probability"] = float(row["label"] == "support")
     rows[1].update(predicted_label="unknown", explanation="")
     write_csv(file := tmp_path / "p.csv", rows[:0:-1])
     found = score("climateviz_ct_explain", file, generated)
     assert found["acc"] == found["triplet_f1"] == (len(rows) - 2) / len(rows)
-    assert len(found["missing_ids"]) == 1
+    assert len(found["missing_ids"]) == 1 and found["brier"] == 1 / len(rows)
     (alone,) = as_json("leaderboard", file, "--data", generated)
     assert (alone["task"], alone["runs"][0]["value"]) == ("climateviz_ctt", found["acc"])
     gaps = as_json("compare", runs / "strong", file)

@@ -95,10 +95,7 @@ def _from_csv(head: str, path: Path, spec: TaskSpec) -> list[PredictionRow]:
             raise ClaimTasksError(f"{path}: {error}. Save that column as text.") from None
     if authors_sheet := spec.benchmark.prediction_sheet:
         try:
-            return [
-                PredictionRow(name, label, explanation=explanation)
-                for name, label, explanation in authors_sheet(path)
-            ]
+            return [_row(name, cells, "predicted_label") for name, cells in authors_sheet(path)]
         except NoHeaderError as error:
             raise OtherFormatError(error) from None
     columns = " and ".join(_usual_fields(spec))

@@ -86,12 +86,9 @@ def read_rows(path: Path, extra_columns: tuple[str, ...] = ()) -> list[ClimateVi
     return rows
 
 
-def read_predictions(path: Path) -> list[tuple[str, str, str]]:
+def read_predictions(path: Path) -> list[tuple[str, Mapping[str, str]]]:
     """The authors' scripts save the input with two more columns."""
-    return [
-        (row.claim.id, row.cells["predicted_label"], row.cells.get("explanation", ""))
-        for row in read_rows(path, ("predicted_label",))
-    ]
+    return [(row.claim.id, row.cells) for row in read_rows(path, ("predicted_label",))]
 
 
 @until_changed
