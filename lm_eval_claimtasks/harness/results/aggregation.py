@@ -15,13 +15,16 @@ BYPASS = "bypass"
 
 
 class Item(float):
-    """What one document hands to every metric: 1 or 0 in a log, and its whole record to us."""
+    """One document's value for every metric. The harness logs 1 or 0, and we read the record."""
 
     record: Record
 
 
 class Aggregator:
-    """The harness gives a custom metric no standard error, but shows `<metric>_stderr` as one."""
+    """Computes a task's metrics, and a `<metric>_stderr` beside each.
+
+    The harness computes no standard error for a custom metric, but shows a key of that name as one.
+    """
 
     def __init__(
         self, spec: TaskSpec, scorer: TripletScorer | None, more_metrics: Sequence[str] = ()
@@ -29,7 +32,7 @@ class Aggregator:
         """`more_metrics` are those that depend on the run, such as the ones of probabilities."""
         self.metrics = (*spec.metrics, *more_metrics)
         self.records: list[Sequence[Record]] = []
-        """Of all processes, for each filter in turn."""
+        """For each filter, the records of all processes."""
         self._keys = [key for m in self.metrics for key in (m, m + STDERR)] or [BYPASS]
         self._spec, self._scorer = spec, scorer
         self._scored_for: Item | None = None

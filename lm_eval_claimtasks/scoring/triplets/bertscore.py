@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 
 from lm_eval_claimtasks.engines.token_vectors import Tokens, Vectors, load_encoder
 
-Claim = tuple[tuple[str, ...], tuple[str, ...]]
-"""Predicted texts and gold texts."""
+TripletTexts = tuple[tuple[str, ...], tuple[str, ...]]
+"""One claim's predicted texts and gold texts."""
 
 # About 60,000 tokens, which are 250 MB of roberta-large's vectors.
 _GROUP_CHARS = 240_000
@@ -24,7 +24,9 @@ class BertScore:
     def __init__(self, model: str) -> None:
         self._encoder = load_encoder(model)
 
-    def pair_scores(self, claims: Sequence[Claim]) -> Iterator[tuple[int, NDArray[np.float64]]]:
+    def pair_scores(
+        self, claims: Sequence[TripletTexts]
+    ) -> Iterator[tuple[int, NDArray[np.float64]]]:
         """Each claim's index and its predicted x gold matrix, in no fixed order."""
         by_gold = defaultdict(list)
         for index, (predicted, gold) in enumerate(claims):
@@ -38,7 +40,7 @@ class BertScore:
         finally:
             self._encoder.release_gpu()
 
-    def _score(self, claims: Sequence[Claim]) -> Iterator[NDArray[np.float64]]:
+    def _score(self, claims: Sequence[TripletTexts]) -> Iterator[NDArray[np.float64]]:
         texts = dict.fromkeys(text for predicted, gold in claims for text in predicted + gold)
         tokens = {text: self._encoder.tokenize(text) for text in texts}
         distinct = list(dict.fromkeys(tokens.values()))
@@ -51,7 +53,7 @@ class BertScore:
             yield _f1(side(predicted), side(gold))
 
 
-def _groups(claims: Sequence[Claim], order: Iterable[int]) -> Iterator[list[int]]:
+def _groups(claims: Sequence[TripletTexts], order: Iterable[int]) -> Iterator[list[int]]:
     group: list[int] = []
     seen: set[str] = set()
     chars = 0

@@ -1,7 +1,7 @@
 """Find the facts of a JSON graph in free text, in one pass.
 
-Each fact is cut out by its own brackets and parsed alone. A fact that the token limit cut off
-never closes, so it is never completed by guesswork, and a broken fact costs only itself.
+Each fact is cut out by its own brackets and parsed alone. So a fact that the token limit cut off
+is left out, and a malformed fact does not affect the others.
 """
 
 import json
@@ -85,7 +85,7 @@ def find_graph(text: str) -> tuple[dict[str, object] | None, list[object]]:
 def _scan(text: str) -> tuple[slice | None, list[slice]]:
     header: slice | None = None
     facts: list[slice] = []
-    # Brackets that prose left open drop off the far end.
+    # Brackets that prose left open are forgotten once the stack is full.
     stack: deque[_Container] = deque(maxlen=MAX_DEPTH)
     position = 0
     while token := (_TOKEN if stack else _OPENER).search(text, position):
@@ -94,7 +94,7 @@ def _scan(text: str) -> tuple[slice | None, list[slice]]:
         if bracket in _OPENER_OF:
             closed = _close(stack, _OPENER_OF[bracket])
             if closed and closed.is_fact(text):
-                # A fact owns what is nested in it, so no text is parsed twice.
+                # Facts nested in this one are dropped, so that no text is parsed twice.
                 while facts and facts[-1].start > closed.start:
                     facts.pop()
                 facts.append(slice(closed.start, position))

@@ -1,7 +1,7 @@
 """BLEU, METEOR and ROUGE-L of a text against its best reference.
 
 The libraries do the scoring. Nearly all of their time goes on stemming and WordNet look-ups of
-words that they have seen before, so they are handed stand-ins that remember the answers.
+words that they have seen before, so they are given a cached stemmer and WordNet.
 """
 
 from collections.abc import Callable, Sequence
@@ -11,7 +11,7 @@ from typing import Any
 
 from lm_eval_claimtasks.core.errors import ClaimTasksError
 
-_remembered = lru_cache(maxsize=2**16)
+_cached = lru_cache(maxsize=2**16)
 
 
 def require_wordnet() -> None:
@@ -58,14 +58,14 @@ BEST_MATCH: dict[str, Callable[[str, Sequence[str]], float]] = {
 def _stemmer() -> SimpleNamespace:
     from nltk.stem.porter import PorterStemmer
 
-    return SimpleNamespace(stem=_remembered(PorterStemmer().stem))
+    return SimpleNamespace(stem=_cached(PorterStemmer().stem))
 
 
 @cache
 def _wordnet() -> SimpleNamespace:
     from nltk.corpus import wordnet
 
-    return SimpleNamespace(synsets=_remembered(wordnet.synsets))
+    return SimpleNamespace(synsets=_cached(wordnet.synsets))
 
 
 @cache
@@ -73,5 +73,5 @@ def _rouge() -> Any:
     from rouge_score.rouge_scorer import RougeScorer
     from rouge_score.tokenize import tokenize
 
-    tokenizer = SimpleNamespace(tokenize=_remembered(lambda text: tokenize(text, _stemmer())))
+    tokenizer = SimpleNamespace(tokenize=_cached(lambda text: tokenize(text, _stemmer())))
     return RougeScorer(["rougeL"], tokenizer=tokenizer)

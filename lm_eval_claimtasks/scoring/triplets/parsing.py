@@ -18,7 +18,7 @@ Triplet = tuple[str, str, str]
 
 _TAIL_KEYS = ("value", "object", "tail", "time_range", "attribute")
 _UNSET_TEXTS = frozenset({"", "null", "nan", "...", "…"})
-_ECHOES_OF_THE_PROMPT = frozenset(
+_PLACEHOLDER_TRIPLETS = frozenset(
     {
         ("subject", "relation", "object"),
         ("subject", "predicate", "object"),
@@ -37,14 +37,16 @@ def triplet_text(triplet: Triplet) -> str:
 def graph_triplets(graph: object) -> tuple[Triplet, ...]:
     """One triplet for each fact that has a subject, a relation and a tail; repeats are kept."""
     triplets = (_triplet(fact) for fact in _facts(graph))
-    return tuple(found for found in triplets if all(found) and found not in _ECHOES_OF_THE_PROMPT)
+    return tuple(found for found in triplets if all(found) and found not in _PLACEHOLDER_TRIPLETS)
 
 
 def reply_graph(reply: str, cut_off: bool = False) -> dict[str, object] | None:
     """The graph in a reply, with every whole fact under "facts"; None if there is no graph."""
     answer = drop_thinking(reply, cut_off)
-    if cut_off and answer == reply:  # With no tag, a graph amid prose may be a draft in thinking.
-        answer = answer[laid_out.start() :] if (laid_out := _LAID_OUT.search(answer)) else ""
+    if cut_off and answer == reply:
+        # The reply may be untagged thinking, where a graph in the middle of prose is a draft.
+        laid_out = _LAID_OUT.search(answer)
+        answer = answer[laid_out.start() :] if laid_out else ""
     answer = without_lone_surrogates(answer)
     header, found = find_graph(answer)
     facts = _facts(found) or _facts(find_rows(answer))

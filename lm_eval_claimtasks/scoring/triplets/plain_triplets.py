@@ -23,7 +23,9 @@ def find_rows(text: str) -> list[list[str | None]]:
     for found in _PARENTHESIS.finditer(text):
         *earlier, lead = _LEAD_IN.split(text[end : found.start()])
         stands_alone = bool((earlier or follows_row) and _BULLET.fullmatch(lead))
-        row = stands_alone and len(found[1]) <= MAX_FACT_CHARS and _ROW.fullmatch(found[1])
+        row = None
+        if stands_alone and len(found[1]) <= MAX_FACT_CHARS:
+            row = _ROW.fullmatch(found[1])
         if row and not _LIST_OF_LABELS.search(text, end, found.start()):
             rows.append([_unquoted(part.strip()) for part in row.groups()])
             if len(rows) == MAX_FACTS:
