@@ -151,6 +151,12 @@ def test_an_undefined_name_is_refused(read, template, message):
         read("nested_labels.jsonl", columns={"label": "verdict", "context": template})
 
 
+@pytest.mark.parametrize("cell", [[["It rained.", "SUPPORTS"]], "[['It rained.', 'SUPPORTS']]"])
+def test_lists_of_lists_are_not_text_either(read, cell):
+    with pytest.raises(ClaimTasksError, match="nested object"):
+        read("a.jsonl", [{"claim": "a", "label": "true", "evidence": cell}])
+
+
 def test_data_is_text_and_never_a_template(read):
     rows = [{"Claim Text": "a", "label": "true", "Note": "{{ label }} {% x", "n": "1.10"}]
     columns = {"claim": "{{ claim_text }}", "context": "{{ Note }}", "caption": "{{ n }}"}

@@ -32,16 +32,16 @@ class ClaimSource(BaseModel):
 
     # The keys of `SheetOptions`, each also under its other name in pandas.
     column_names: tuple[str, ...] | None = Field(
-        None, min_length=1, validation_alias=AliasChoices("column_names", "names")
+        default=None, min_length=1, validation_alias=AliasChoices("column_names", "names")
     )
-    skiprows: int = Field(0, ge=0)
+    skiprows: int = Field(default=0, ge=0)
     sheet_name: str | None = None
     sep: str | None = Field(
-        None, min_length=1, max_length=1, validation_alias=AliasChoices("sep", "delimiter")
+        default=None, min_length=1, max_length=1, validation_alias=AliasChoices("sep", "delimiter")
     )
     quoting: Literal[0, 1, 3] | None = None
-    quotechar: str = Field('"', min_length=1, max_length=1)
-    escapechar: str | None = Field(None, min_length=1, max_length=1)
+    quotechar: str = Field(default='"', min_length=1, max_length=1)
+    escapechar: str | None = Field(default=None, min_length=1, max_length=1)
     header: None = None
     """pandas users write `header: null` beside the names, which imply it."""
 

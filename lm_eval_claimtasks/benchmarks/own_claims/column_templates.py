@@ -63,7 +63,7 @@ class ColumnTemplate:
     def value(self, cells: Cells, read: set[CellPath]) -> str:
         """Adds to `read` the places that the text came from. Raises ValueError."""
         variables = {
-            variable: _guarded(_decoded(cells[column]), (column,), read)
+            variable: _guarded(decoded(cells[column]), (column,), read)
             for variable, column in self._column_of.items()
             if column in cells
         }
@@ -147,7 +147,7 @@ def _guarded(value: object, path: CellPath, read: set[CellPath]) -> object:
     return _PrintableList("" if item is None else item for item in value)  # `join` prints None.
 
 
-def _decoded(cell: object) -> object:
+def decoded(cell: object) -> object:
     """The list or object that JSON or pandas wrote into a CSV cell, or else the cell."""
     if isinstance(cell, str) and (_WRITTEN_OBJECT.match(cell) or _WRITTEN_LIST.match(cell)):
         for decode in (json.loads, ast.literal_eval):

@@ -4,7 +4,11 @@ from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 from lm_eval_claimtasks.benchmarks.own_claims.column_layout import ColumnLayout
-from lm_eval_claimtasks.benchmarks.own_claims.column_templates import CellPath, holds_object
+from lm_eval_claimtasks.benchmarks.own_claims.column_templates import (
+    CellPath,
+    decoded,
+    holds_object,
+)
 from lm_eval_claimtasks.benchmarks.own_claims.evidence_files import EvidenceFiles, is_nested
 from lm_eval_claimtasks.core.errors import ClaimTasksError
 from lm_eval_claimtasks.files.tabular import Cells
@@ -102,12 +106,12 @@ class RowFields:
         return text
 
     def _table(self, cell: object) -> str:
-        if holds_object(cell):
+        if holds_object(decoded(cell)):
             raise NestedObjectError
         return self._files.table(cell)
 
 
 def _plain_text(cell: object) -> str:
-    if is_nested(cell):
+    if is_nested(decoded(cell)):
         raise NestedObjectError
     return table_text(cell) if isinstance(cell, str) else cell_text(cell)
