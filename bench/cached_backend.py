@@ -3,6 +3,7 @@
     python bench/cached_backend.py DATA --tasks sciclaimeval_val --limit 8
     python bench/cached_backend.py DATA --rows ClimateViz_test.csv --charts 3
     python bench/cached_backend.py DATA --model random-8b --dtype bfloat16 --batch-sizes 128 256
+    python bench/cached_backend.py DATA --model random-gemma4 --shrink 8 --costs 3
 
 With --rows, whole charts' claims are drawn from that file, and DATA's charts and tables stand in
 for theirs. Both backends answer the same requests with the same weights, and only that is timed.
@@ -31,24 +32,25 @@ from lm_eval.tasks import TaskManager
 from lm_eval_claimtasks.engines.devices import best_device
 from lm_eval_claimtasks.harness.backends.cached.model import CachedMultimodalLM
 
-RANDOM_8B = "random-8b"
 ID = "classification_id"
-Row = dict[str, str]
+_MARK = "FIRST-TURN"
+_QUESTION = "State your verdict on the claim as one word: support, refute or NEI."
+CsvRow = dict[str, str]
 
 
-def read_rows(path: Path) -> list[Row]:
+def read_rows(path: Path) -> list[CsvRow]:
     with path.open(encoding="utf-8-sig", newline="") as file:
         return list(csv.DictReader(file))
 
 
-def write_rows(path: Path, rows: list[Row]) -> None:
+def write_rows(path: Path, rows: list[CsvRow]) -> None:
     with path.open("w", encoding="utf-8", newline="") as file:
         writer = csv.DictWriter(file, list(rows[0]))
         writer.writeheader()
         writer.writerows(rows)
 
 
-def draw_charts(rows: list[Row], count: int, seed: int) -> list[list[Row]]:
+def draw_charts(rows: list[CsvRow], count: int, seed: int) -> list[list[CsvRow]]:
     """The ratio follows the claims a chart, so take the draw whose mean is nearest the file's."""
     charts = defaultdict(list)
     for row in rows:
@@ -62,7 +64,7 @@ def draw_charts(rows: list[Row], count: int, seed: int) -> list[list[Row]]:
     return drawn
 
 
-def write_sample(charts: list[list[Row]], stand_ins: Path, folder: Path, seed: int) -> None:
+def write_sample(charts: list[list[CsvRow]], stand_ins: Path, folder: Path, seed: int) -> None:
     pictures = {path.stem: path for path in (stand_ins / "charts").rglob("*")}
     tables = [row for row in read_rows(stand_ins / "tables.csv") if row[ID] in pictures]
     if len(tables) < len(charts):
@@ -77,10 +79,11 @@ def write_sample(charts: list[list[Row]], stand_ins: Path, folder: Path, seed: i
     write_rows(folder / "ClimateViz_test.csv", [row for chart in charts for row in chart])
 
 
-def load(name: str, dtype: str, folder: Path) -> Any:
+def load(name: str, dtype: str, shrink: int, folder: Path) -> Any:
     device = str(best_device())
-    if name == RANDOM_8B:
-        return CachedMultimodalLM(random_model.build(str(folder), device, dtype), device=device)
+    if name in random_model.SHAPES:
+        model = random_model.build(name, str(folder), device, dtype, shrink)
+        return CachedMultimodalLM(model, device=device)
     lm = CachedMultimodalLM(name, dtype=dtype, device=device)
     for weight in lm.model.parameters():
         weight.sum()  # Weights are read from disk on first use, which is start-up.
@@ -89,7 +92,7 @@ def load(name: str, dtype: str, folder: Path) -> Any:
 
 def requests_of(lm: Any, data: Path, tasks: str, limit: int | None, gen_kwargs: str | None) -> Any:
     """What `lm_eval` would ask of the model."""
-    with patch.object(lm, "replies", side_effect=InterruptedError) as asked:
+    with patch.object(lm, "answer", side_effect=InterruptedError) as asked:
         with suppress(InterruptedError):
             metadata = {"claimtasks_data": str(data)}
             simple_evaluate(
@@ -104,8 +107,9 @@ def requests_of(lm: Any, data: Path, tasks: str, limit: int | None, gen_kwargs: 
 
 
 def time_cached(lm: Any, requests: list[Any]) -> tuple[float, list[Any]]:
+    replies = {}
     start = time.perf_counter()
-    replies = dict(lm.replies(requests))
+    lm.answer(requests, replies.__setitem__)
     return time.perf_counter() - start, [replies[index] for index in range(len(requests))]
 
 
@@ -161,6 +165,41 @@ def compare(lm: Any, requests: list[Any], batch_sizes: list[int]) -> None:
         )
 
 
+def time_with_follow_ups(lm: Any, requests: list[Any]) -> float:
+    """Each reply gets the usual question, and one word in answer."""
+    followed = set()
+
+    def finished(index: int, reply: Any) -> Any:
+        if index in followed:
+            return None
+        followed.add(index)
+        first = requests[index]
+        chat = [("user", _MARK), ("assistant", reply.text), ("user", _QUESTION)]
+        turns = lm.apply_chat_template([{"role": role, "content": text} for role, text in chat])
+        opening = lm.apply_chat_template([{"role": "user", "content": _MARK}])
+        prompt = first.prompt.removesuffix(opening.partition(_MARK)[2]) + turns.partition(_MARK)[2]
+        return first.followed_by(prompt, replace(first.decoding, limit=3))
+
+    start = time.perf_counter()
+    lm.answer(requests, finished)
+    return time.perf_counter() - start
+
+
+def compare_costs(lm: Any, requests: list[Any], rounds: int) -> None:
+    """The fastest of several rounds, in which the three kinds of run take turns."""
+    with_logprobs = [replace(r, decoding=replace(r.decoding, logprobs=True)) for r in requests]
+    plain, logprobs, follow_ups = [], [], []
+    for _ in range(rounds):
+        plain.append(time_cached(lm, requests)[0])
+        logprobs.append(time_cached(lm, with_logprobs)[0])
+        follow_ups.append(time_with_follow_ups(lm, requests))
+    print(
+        f"  plain: {min(plain):.2f} s; with logprobs {min(logprobs) / min(plain):.3f}x as long, "
+        f"with follow-ups {min(follow_ups) / min(plain):.2f}x",
+        flush=True,
+    )
+
+
 def warm_up(lm: Any, requests: list[Any]) -> None:
     """A process's first requests also pay for imports, kernel set-up and fresh memory."""
     on_gpu = lm.device.type != "cpu"
@@ -169,7 +208,7 @@ def warm_up(lm: Any, requests: list[Any]) -> None:
         for each in requests[: 64 if on_gpu else 1]
     ]
     time_cached(lm, short)
-    if on_gpu:
+    if on_gpu or isinstance(lm.pretrained, torch.nn.Module):  # Real weights take too long on a CPU.
         time_stock(lm, short, len(short))
 
 
@@ -192,7 +231,15 @@ def main() -> None:
     parser.add_argument(
         "--model",
         default="HuggingFaceTB/SmolVLM-256M-Instruct",
-        help=f"{RANDOM_8B} is Qwen3-VL-8B's shape with random weights",
+        help=f"or a real shape with random weights: {', '.join(random_model.SHAPES)}",
+    )
+    parser.add_argument("--shrink", type=int, default=1, help="divides a random model's sizes")
+    parser.add_argument(
+        "--costs",
+        type=int,
+        default=0,
+        metavar="ROUNDS",
+        help="also time the cached backend with logprobs, and with a follow-up to every reply",
     )
     parser.add_argument("--dtype", default="float32")
     parser.add_argument("--batch-sizes", type=int, nargs="*", default=[1, 4], help="for stock")
@@ -203,7 +250,7 @@ def main() -> None:
             charts = draw_charts(read_rows(arguments.rows), arguments.charts, arguments.seed)
             data = Path(scratch) / "data"
             write_sample(charts, arguments.data / "climateviz", data / "climateviz", arguments.seed)
-        lm = load(arguments.model, arguments.dtype, Path(scratch) / "model")
+        lm = load(arguments.model, arguments.dtype, arguments.shrink, Path(scratch) / "model")
         print(f"{arguments.dtype} on {lm.device}, {torch.get_num_threads()} threads")
         for tasks in arguments.tasks:
             requests = requests_of(lm, data, tasks, arguments.limit, arguments.gen_kwargs)
@@ -212,6 +259,8 @@ def main() -> None:
             print(tasks, end=": ")
             with ending_by_chance(lm, arguments.uneven):
                 compare(lm, requests, arguments.batch_sizes)
+                if arguments.costs:
+                    compare_costs(lm, requests, arguments.costs)
 
 
 if __name__ == "__main__":

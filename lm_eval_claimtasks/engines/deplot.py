@@ -13,7 +13,7 @@ from torchvision.transforms.functional import pil_to_tensor
 from lm_eval_claimtasks.core.errors import ClaimTasksError, first_few
 from lm_eval_claimtasks.engines import devices, memory
 from lm_eval_claimtasks.engines.batching import keep_full
-from lm_eval_claimtasks.engines.deplot_batch import Batch, Table, bytes_per_chart
+from lm_eval_claimtasks.engines.deplot_batch import ChartBatch, TableTokens, bytes_per_chart
 from lm_eval_claimtasks.files.images import Picture
 
 HEADER = "Generate underlying data table of the figure below:"
@@ -54,9 +54,9 @@ class DePlot:
             fitting = max(1, min(memory.bytes_for_batch(self._model) // each, _MOST_CHARTS))
             return min(batch_size or fitting, len(pictures))
 
-        def decode(unread: dict[int, Picture], size: int) -> Iterator[tuple[int, Table]]:
+        def decode(unread: dict[int, Picture], size: int) -> Iterator[tuple[int, TableTokens]]:
             charts = zip(unread, self._prepared(list(unread.values()), size), strict=True)
-            return keep_full(Batch(self._model, size, max_patches, max_tokens), charts, size)
+            return keep_full(ChartBatch(self._model, size, max_patches, max_tokens), charts, size)
 
         pending = dict(enumerate(pictures))
         tables = memory.on_best_device("DePlot", self._model, decode, pending, first_size)

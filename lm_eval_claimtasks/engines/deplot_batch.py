@@ -1,7 +1,7 @@
 """Greedy Pix2Struct decoding for a batch that charts join and leave one at a time.
 
 `generate` keeps finished rows until the longest table ends, and DePlot's configuration turns its
-key-value cache off. Here each row has its own position, and a finished row makes way at once.
+key-value cache off. Here each row has its own position, and is refilled as soon as it is finished.
 """
 
 from typing import Any
@@ -12,7 +12,7 @@ from torch.nn.functional import scaled_dot_product_attention
 from lm_eval_claimtasks.engines.batching import Admission
 from lm_eval_claimtasks.engines.devices import full_precision
 
-Table = tuple[list[int], bool]
+TableTokens = tuple[list[int], bool]
 """The tokens, and whether the limit cut them off."""
 
 
@@ -22,7 +22,7 @@ def bytes_per_chart(model: Any, max_patches: int, max_tokens: int) -> int:
     return int(floats * torch.float32.itemsize)
 
 
-class Batch:
+class ChartBatch:
     def __init__(self, model: Any, size: int, max_patches: int, max_tokens: int) -> None:
         config = model.config.text_config
         self._encoder, self._decoder, self._device = model.encoder, model.decoder, model.device
@@ -31,7 +31,7 @@ class Batch:
         self._heads = config.num_heads
         self._max_tokens = max_tokens
         self._rows: list[tuple[int, list[int]]] = []
-        """Each row's name and its tokens so far."""
+        """The number of each row's chart, and its tokens so far."""
 
         def keys_and_values(length: int) -> torch.Tensor:
             shape = (config.num_layers, 2, size, config.num_heads, length, config.d_kv)
@@ -50,8 +50,8 @@ class Batch:
 
     @full_precision()
     def add(self, item: tuple[int, torch.Tensor]) -> Admission:
-        """A chart's name, and its patches."""
-        name, patches = item
+        """A chart's number, and its patches."""
+        number, patches = item
         row, count = len(self), len(patches)
         states = self._encoder(patches[None].to(self._device))[0]
         for block, cache in zip(self._decoder.layer, self._chart_cache, strict=True):
@@ -59,19 +59,19 @@ class Batch:
             cache[:, row, :, :count] = self._keys_and_values(attention, states)[:, 0]
         self._chart_mask[row, ..., :count] = 0
         self._chart_mask[row, ..., count:] = -torch.inf
-        self._rows.append((name, [self._start]))
+        self._rows.append((number, [self._start]))
         return Admission.ADDED
 
     @full_precision()
-    def step(self) -> list[tuple[int, Table]]:
+    def step(self) -> list[tuple[int, TableTokens]]:
         """Add a token to each row. Rows that finish leave."""
         finished = []
-        # Backwards, so that the row that fills a gap has had its turn.
+        # Backwards, because removing a row moves the last one into its place.
         for row, token in reversed(list(enumerate(self._logits().argmax(-1).tolist()))):
-            name, tokens = self._rows[row]
+            number, tokens = self._rows[row]
             tokens.append(token)
             if token == self._end or len(tokens) > self._max_tokens:
-                finished.append((name, (tokens, token != self._end)))
+                finished.append((number, (tokens, token != self._end)))
                 self._remove(row)
         return finished
 

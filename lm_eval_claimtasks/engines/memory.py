@@ -15,7 +15,7 @@ Result = TypeVar("Result")
 Work = Callable[[dict[int, Item], int], Iterator[tuple[int, Result]]]
 """Takes numbered items and a batch size, and yields each item's number and result."""
 
-# The rest is for what a pass needs while it runs.
+# The rest is for the activations of a forward pass.
 _SHARE_OF_FREE_GPU_MEMORY = 0.7
 # Only CUDA says how much is free; other accelerators tend to share main memory.
 _BYTES_ELSEWHERE = 3 * 2**30
@@ -41,7 +41,10 @@ def _free_bytes(gpu: torch.device) -> int:
 def halving(
     work: Work[Item, Result], pending: dict[int, Item], size: int
 ) -> Iterator[tuple[int, Result]]:
-    """Whenever memory runs out, go on at half the size. Finished items leave `pending`."""
+    """Whenever memory runs out, go on at half the size.
+
+    `pending` always holds the unfinished items, and the caller may add to it between results.
+    """
     while pending:
         try:
             for number, result in work(dict(pending), size):
@@ -49,7 +52,7 @@ def halving(
                 yield number, result
             return
         except RuntimeError as error:
-            if not _is_out_of_memory(error):
+            if not is_out_of_memory(error):
                 raise
             cause = str(error)  # The error itself holds the failed pass's tensors.
         gc.collect()
@@ -78,7 +81,7 @@ def on_best_device(
             yield from attempt(device)
             return
         except RuntimeError as error:
-            if not _is_out_of_memory(error):
+            if not is_out_of_memory(error):
                 raise
         log.warning("The GPU has no room for %s; using the CPU.", name)
     yield from attempt(devices.CPU)
@@ -90,7 +93,7 @@ def release_gpu(model: torch.nn.Module) -> None:
         torch.get_device_module(device).empty_cache()
 
 
-def _is_out_of_memory(error: RuntimeError) -> bool:
+def is_out_of_memory(error: RuntimeError) -> bool:
     # A full GPU also fails while it makes a context or a cuBLAS handle, with other error types.
     signs = ("out of memory", "ALLOC_FAILED", "can't allocate memory")
     known = isinstance(error, torch.OutOfMemoryError | NoRoom)

@@ -13,7 +13,7 @@ from lm_eval_claimtasks.benchmarks.climateviz.chart_reading import extract_table
 from lm_eval_claimtasks.core.errors import ClaimTasksError
 from lm_eval_claimtasks.engines import devices
 from lm_eval_claimtasks.engines.deplot import DePlot
-from lm_eval_claimtasks.engines.deplot_batch import Batch
+from lm_eval_claimtasks.engines.deplot_batch import ChartBatch
 from lm_eval_claimtasks.files.images import Picture
 
 pytestmark = pytest.mark.slow
@@ -71,7 +71,7 @@ def test_a_table_comes_before_later_charts_are_opened(model, pictures, monkeypat
 def test_a_gpu_that_fills_up_loses_and_repeats_no_table(
     model, pictures, expected, monkeypatch, caplog
 ):
-    sizes, start, add = [], Batch.__init__, Batch.add
+    sizes, start, add = [], ChartBatch.__init__, ChartBatch.add
 
     def start_and_note(self, model, size, *limits):
         sizes.append(size)
@@ -84,8 +84,8 @@ def test_a_gpu_that_fills_up_loses_and_repeats_no_table(
 
     monkeypatch.setattr(devices, "best_device", lambda: torch.device("cpu", 0))
     monkeypatch.setattr("gc.collect", lambda: None)
-    monkeypatch.setattr(Batch, "__init__", start_and_note)
-    monkeypatch.setattr(Batch, "add", add_until_full)
+    monkeypatch.setattr(ChartBatch, "__init__", start_and_note)
+    monkeypatch.setattr(ChartBatch, "add", add_until_full)
     assert sorted(extract_tables(pictures, model, 4, MAX_TOKENS)) == expected
     assert "using the CPU" in caplog.text
     assert sizes == [4, 2, 1, 4]

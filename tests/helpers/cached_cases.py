@@ -15,10 +15,9 @@ from lm_eval.api.instance import Instance
 from lm_eval.models.hf_vlms import HFMultimodalLM
 from PIL import Image
 
-from lm_eval_claimtasks.engines import memory
 from lm_eval_claimtasks.engines.devices import best_device
-from lm_eval_claimtasks.engines.vlm import engine
-from lm_eval_claimtasks.engines.vlm.decoder import Decoder
+from lm_eval_claimtasks.engines.vlm import engine, text_model
+from lm_eval_claimtasks.harness.backends import stock_generation
 from lm_eval_claimtasks.harness.backends.cached.model import CachedMultimodalLM
 
 # On a GPU, convolutions would otherwise round to TF32, and differently in a larger batch.
@@ -46,13 +45,38 @@ def loaded(family):
     return load(family)
 
 
+def answered(lm, requests, follow_up=lambda index, reply: None):
+    """Each request's replies. `follow_up` gives the request that follows a first reply."""
+    turns = [[] for _ in requests]
+
+    def finished(index, reply):
+        turns[index].append(reply)
+        return follow_up(index, reply) if len(turns[index]) == 1 else None
+
+    with without_overheads():
+        lm.answer(requests, finished)
+    return turns
+
+
 def spy(owner, name):
     return mock.patch.object(owner, name, autospec=True, side_effect=getattr(owner, name))
 
 
-def give_memory(monkeypatch, lm, tokens):
-    budget = tokens * Decoder(lm.model).bytes_per_token
-    monkeypatch.setattr(memory, "bytes_for_batch", lambda model: budget)
+@contextmanager
+def counting_tokens():
+    """A list that is filled, on leaving, with the number of tokens in each forward pass."""
+    counts = []
+    with spy(text_model.TextModel, "logits") as logits:
+        yield counts
+    # The first pass only measures the keys and values.
+    counts += [len(call.args[1].ids) for call in logits.call_args_list[1:]]
+
+
+def give_memory(monkeypatch, tokens, states=6):
+    def divide(_engine, model, _share):
+        return tokens, states if model.recurrent_layers else None
+
+    monkeypatch.setattr(engine.Engine, "_divide_memory", divide)
 
 
 def set_limits(monkeypatch, limits=engine.GPU_LIMITS, **changes):
@@ -126,6 +150,6 @@ def stock_replies(lm, requests):
 
 def shared_replies(lm, requests):
     """Fails if any request takes the stock path."""
-    refusal = mock.patch.object(HFMultimodalLM, "generate_until", side_effect=AssertionError)
+    refusal = mock.patch.object(stock_generation, "stock_replies", side_effect=AssertionError)
     with refusal, without_overheads():
         return lm.generate_until(requests, disable_tqdm=True)

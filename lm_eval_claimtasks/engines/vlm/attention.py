@@ -1,119 +1,151 @@
-"""Attention for many sequences of unequal length at once, each over its own slots of the arena."""
+"""Attention for many sequences of unequal length at once, each over its slots of the KV cache."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, partial
-from typing import Any
 
 import numpy as np
 import torch
 from torch.nn.functional import scaled_dot_product_attention
 
-from lm_eval_claimtasks.engines.vlm.decoder import Layer
-from lm_eval_claimtasks.engines.vlm.kernels import Bounds, has_ragged_kernels, ragged_attention
+from lm_eval_claimtasks.engines.adapters import cuda_attention
+from lm_eval_claimtasks.engines.adapters.cuda_attention import VarlenBounds
 from lm_eval_claimtasks.engines.vlm.prompts import Integers
+from lm_eval_claimtasks.engines.vlm.text_model import AttentionCall
 
-# Attending in blocks bounds the masks, and skips most of what they would hide.
-_BLOCK = 256
-
-
-@dataclass(frozen=True)
-class Span:
-    """A sequence whose last tokens are new."""
-
-    start: int
-    length: int
-    ahead: Integers
-    """For each new token, how many later ones it attends to."""
+# Attending in blocks of queries keeps the masks small, and skips most of what they would hide.
+_BLOCK_QUERIES = 256
 
 
-class NewestTokens:
+class DecodeAttention:
     """One query a sequence. On a GPU nothing here waits for a value, so it can be captured."""
 
     def __init__(self, starts: torch.Tensor, lengths: torch.Tensor) -> None:
-        self._bounds = cache(partial(_newest_bounds, starts, lengths))
+        # Layers with the same window share these.
+        self._bounds = cache(partial(_decode_bounds, starts, lengths))
+        self._slices = cache(partial(_decode_slices, starts, lengths))
 
-    def __call__(self, layer: Layer, memory: torch.Tensor) -> torch.Tensor:
-        count, heads, width = layer.query.shape
-        # Heads that share their keys pass as that many queries, so no key is read twice.
-        queries = layer.query.reshape(count, memory.shape[2], -1, width)
-        sharing = queries.shape[2]
-        bounds = self._bounds(layer.window, sharing, memory.device)
-        if has_ragged_kernels(memory.device):
-            folded = queries.transpose(1, 2).flatten(0, 1)
-            output = ragged_attention(folded, memory[:, 0], memory[:, 1], bounds, layer.scale)
-            return output.view(count, sharing, -1, width).transpose(1, 2).reshape(count, heads, -1)
-        keys, values = memory.permute(1, 2, 0, 3)[:, None]
+    def __call__(self, call: AttentionCall, cached: torch.Tensor) -> torch.Tensor:
+        count, heads, width = call.query.shape
+        kv_heads = cached.shape[2]
+        group = heads // kv_heads
+        # The heads that share a key-value head are passed as its queries, so no key is read twice.
+        queries = call.query.reshape(count, kv_heads, group, width)
+        if cuda_attention.is_available(cached.device):
+            bounds = self._bounds(call.window, group, cached.device)
+            flat = queries.transpose(1, 2).flatten(0, 1)
+            output = cuda_attention.attend(flat, cached[:, 0], cached[:, 1], bounds, call.scale)
+            return output.view(count, group, -1, width).transpose(1, 2).reshape(count, heads, -1)
+        keys, values = cached.permute(1, 2, 0, 3)[:, None]  # Each is [1, head, slot, width].
         outputs = [
             scaled_dot_product_attention(
-                query, keys[:, :, seen], values[:, :, seen], scale=layer.scale
+                query[None], keys[:, :, slots], values[:, :, slots], scale=call.scale
             )
-            for query, seen in zip(queries[:, None], bounds, strict=True)
+            for query, slots in zip(queries, self._slices(call.window), strict=True)
         ]
         return torch.cat(outputs).flatten(1, 2)
 
 
-def _newest_bounds(
+def _visible(
+    starts: torch.Tensor, lengths: torch.Tensor, window: int | None
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """The first slot that each sequence's newest token attends to, and the number of slots."""
+    counts = lengths.clamp(max=window) if window else lengths
+    return starts + lengths - counts, counts
+
+
+def _decode_bounds(
     starts: torch.Tensor,
     lengths: torch.Tensor,
     window: int | None,
-    sharing: int,
+    group: int,
     device: torch.device,
-) -> Any:
-    ends = starts + lengths
-    lengths = lengths.clamp(max=window) if window else lengths
-    if has_ragged_kernels(device):
-        queries = torch.arange(len(starts) + 1, device=device) * sharing
-        return Bounds.of(queries, ends - lengths, lengths, sharing, device)
-    return list(map(slice, (ends - lengths).tolist(), ends.tolist()))
+) -> VarlenBounds:
+    firsts, counts = _visible(starts, lengths, window)
+    query_offsets = torch.arange(len(starts) + 1, device=device) * group
+    return VarlenBounds.of(query_offsets, firsts, counts, group, device)
 
 
-class NewSpans:
+def _decode_slices(starts: torch.Tensor, lengths: torch.Tensor, window: int | None) -> list[slice]:
+    firsts, counts = _visible(starts, lengths, window)
+    pairs = zip(firsts.tolist(), counts.tolist(), strict=True)
+    return [slice(first, first + count) for first, count in pairs]
+
+
+@dataclass(frozen=True)
+class PrefillSpan:
+    """A sequence's slots, of which the last `len(lookahead)` have queries."""
+
+    start: int
+    length: int
+    lookahead: Integers
+    """For each query, how many later tokens it attends to in a layer with two-way images."""
+
+
+@dataclass(frozen=True)
+class _Block:
+    queries: slice
+    slots: slice
+    mask: torch.Tensor
+    """[query, slot]: True where the query attends to the slot."""
+
+
+class PrefillAttention:
     """Any number of queries a sequence."""
 
-    def __init__(self, spans: Sequence[Span]) -> None:
-        self._is_causal = not any(span.ahead.any() for span in spans)
-        self._bounds = cache(partial(_span_bounds, spans))
-        self._blocks = cache(lambda *kind: list(_blocks(spans, *kind)))
+    def __init__(self, spans: Sequence[PrefillSpan]) -> None:
+        self._has_images = any(span.lookahead.any() for span in spans)
+        self._bounds = cache(partial(_prefill_bounds, spans))
+        self._blocks = cache(partial(_prefill_blocks, spans))
 
-    def __call__(self, layer: Layer, memory: torch.Tensor) -> torch.Tensor:
-        if self._is_causal and has_ragged_kernels(memory.device):
-            bounds = self._bounds(memory.device)
-            keys, values = memory.unbind(1)
-            return ragged_attention(
-                layer.query, keys, values, bounds, layer.scale, True, layer.window
+    def __call__(self, call: AttentionCall, cached: torch.Tensor) -> torch.Tensor:
+        two_way = call.two_way_images and self._has_images
+        if cuda_attention.is_available(cached.device) and not two_way:
+            keys, values = cached.unbind(1)
+            bounds = self._bounds(cached.device)
+            return cuda_attention.attend(
+                call.query, keys, values, bounds, call.scale, causal=True, window=call.window
             )
-        # [key-value head, head that shares it, token, width]
-        queries = torch.unflatten(layer.query, 1, (memory.shape[2], -1)).permute(1, 2, 0, 3)
-        shared = memory.permute(1, 2, 0, 3)[:, :, None]
-        keys, values = shared.expand(-1, -1, queries.shape[1], -1, -1)
-        outputs = [
-            scaled_dot_product_attention(
-                queries[:, :, own], keys[:, :, seen], values[:, :, seen], mask, scale=layer.scale
-            ).permute(2, 0, 1, 3)
-            for own, seen, mask in self._blocks(layer.window, memory.device)
-        ]
+        # All three are [key-value head, head in its group, token, width].
+        queries = torch.unflatten(call.query, 1, (cached.shape[2], -1)).permute(1, 2, 0, 3)
+        group = queries.shape[1]
+        keys, values = cached.permute(1, 2, 0, 3)[:, :, None].expand(-1, -1, group, -1, -1)
+        outputs = []
+        for block in self._blocks(call.window, two_way, cached.device):
+            output = scaled_dot_product_attention(
+                queries[:, :, block.queries],
+                keys[:, :, block.slots],
+                values[:, :, block.slots],
+                block.mask,
+                scale=call.scale,
+            )
+            outputs.append(output.permute(2, 0, 1, 3))
         return torch.cat(outputs).flatten(1, 2)
 
 
-def _span_bounds(spans: Sequence[Span], device: torch.device) -> Bounds:
-    counts = [len(span.ahead) for span in spans]
-    starts, lengths = torch.tensor([(span.start, span.length) for span in spans]).T
-    return Bounds.of(torch.tensor([0, *counts]).cumsum(0), starts, lengths, max(counts), device)
+def _prefill_bounds(spans: Sequence[PrefillSpan], device: torch.device) -> VarlenBounds:
+    counts = [len(span.lookahead) for span in spans]
+    query_offsets = torch.tensor([0, *counts]).cumsum(0)
+    starts = torch.tensor([span.start for span in spans])
+    lengths = torch.tensor([span.length for span in spans])
+    return VarlenBounds.of(query_offsets, starts, lengths, max(counts), device)
 
 
-def _blocks(
-    spans: Sequence[Span], window: int | None, device: torch.device
-) -> Iterator[tuple[slice, slice, torch.Tensor]]:
-    """Each block's queries, its slots, and which of the slots each query sees."""
-    done = 0
+def _prefill_blocks(
+    spans: Sequence[PrefillSpan], window: int | None, two_way: bool, device: torch.device
+) -> list[_Block]:
+    blocks = []
+    queries_done = 0
     for span in spans:
-        own = np.arange(span.length - len(span.ahead), span.length)
-        firsts = np.maximum(own - (window or span.length) + 1, 0)
-        limits = span.start + np.stack([firsts, own + span.ahead])
-        for block in torch.split(torch.from_numpy(limits), _BLOCK, dim=1):
-            seen = slice(int(block.min()), int(block.max()) + 1)
-            slots = torch.arange(seen.start, seen.stop, device=device)
-            first, last = block.to(device)[:, :, None]
-            yield slice(done, done + len(first)), seen, (first <= slots) & (slots <= last)
-            done += len(first)
+        places = np.arange(span.length - len(span.lookahead), span.length)
+        first_seen = np.maximum(places - window + 1, 0) if window else np.zeros_like(places)
+        last_seen = places + span.lookahead if two_way else places
+        seen = torch.from_numpy(span.start + np.stack([first_seen, last_seen]))
+        for part in torch.split(seen, _BLOCK_QUERIES, dim=1):
+            slots = slice(int(part.min()), int(part.max()) + 1)
+            columns = torch.arange(slots.start, slots.stop, device=device)
+            first, last = part.to(device)[:, :, None]
+            queries = slice(queries_done, queries_done + len(first))
+            blocks.append(_Block(queries, slots, (first <= columns) & (columns <= last)))
+            queries_done = queries.stop
+    return blocks

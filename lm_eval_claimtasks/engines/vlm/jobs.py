@@ -10,8 +10,12 @@ from PIL import Image
 _TEXTS_IN_A_GROUP = 16
 
 
+class CannotShare(Exception):
+    """The engine cannot take a model or a job. The message completes "... because"."""
+
+
 @dataclass(frozen=True)
-class Source:
+class ImageSource:
     """An image that need not be decoded yet. Equal keys mean equal pixels."""
 
     key: str
@@ -30,42 +34,51 @@ class Sampling:
 
 
 @dataclass(frozen=True)
-class Rules:
+class GenerationRules:
     max_tokens: int
-    end_ids: frozenset[int]
-    stops: tuple[tuple[str, int], ...]
+    end_ids: frozenset[int] = frozenset()
+    stops: tuple[tuple[str, int], ...] = ()
     """Each stop string, and in how many of the last tokens to look for it."""
-    repetition_penalty: float
-    sampling: Sampling | None
+    repetition_penalty: float = 1.0
+    sampling: Sampling | None = None
+    """None for greedy decoding."""
 
 
 @dataclass(frozen=True)
 class Job:
     index: int
     text: str
-    images: tuple[Source, ...]
+    images: tuple[ImageSource, ...]
     add_special_tokens: bool
-    rules: Rules
+    rules: GenerationRules
     seed: int
     """Used only in sampling."""
-    lead: Hashable
-    """Stands for all that comes before the last image: the shots, if there are any."""
+    prefix_key: Hashable
+    """Equal for jobs that agree up to their last image, as those with the same shots do."""
+    logprobs: bool = False
 
 
 def group(jobs: Iterable[Job]) -> list[list[Job]]:
-    """Jobs that agree up to the end of their last image, with each image's groups together.
+    """Group the jobs that agree up to the end of their last image.
 
-    In text order, a prompt shares most with the one before it.
+    Groups that show the same image are adjacent. A group is sorted by text, so that each prompt
+    has its longest common prefix with the one before it.
     """
     in_order = sorted(jobs, key=lambda job: (-len(job.images), job.text))
-    groups = defaultdict(list)
-    # Shots rank lowest. Images shown together, or with the same text, get neighbouring ranks.
-    ranks: dict[Source, int] = {}
+    text_jobs = []
+    by_last_image = defaultdict(list)
+    # Images are ranked by first use: the shots' come first, and a pair's two are neighbours.
+    ranks: dict[ImageSource, int] = {}
     for job in in_order:
-        groups[job.lead, job.images[-1:]].append(job)
+        if job.images:
+            by_last_image[job.prefix_key, job.images[-1]].append(job)
+        else:
+            text_jobs.append(job)
         for image in job.images:
             ranks.setdefault(image, len(ranks))
-    texts = [job for job in in_order if not job.images]
-    pictured = [jobs for jobs in groups.values() if jobs[0].images]
-    pictured.sort(key=lambda jobs: max(ranks[image] for image in jobs[0].images))
-    return [*pictured, *chunked(texts, _TEXTS_IN_A_GROUP)]
+
+    def highest_rank(alike: list[Job]) -> int:
+        return max(ranks[image] for image in alike[0].images)
+
+    image_groups = sorted(by_last_image.values(), key=highest_rank)
+    return [*image_groups, *chunked(text_jobs, _TEXTS_IN_A_GROUP)]

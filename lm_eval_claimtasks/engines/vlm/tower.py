@@ -1,6 +1,7 @@
 """Run the vision tower: on many images at once, or on a CPU once for each distinct tile."""
 
 import hashlib
+import inspect
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from itertools import groupby
@@ -8,60 +9,71 @@ from typing import Any
 
 import torch
 
-from lm_eval_claimtasks.engines.vlm.decoder import attending_by
-from lm_eval_claimtasks.engines.vlm.kernels import PACKED, has_ragged_kernels
-from lm_eval_claimtasks.engines.vlm.support import FAMILIES
+from lm_eval_claimtasks.engines.adapters import cuda_attention
+from lm_eval_claimtasks.engines.adapters.model_settings import (
+    attention_implementation,
+    using_attention,
+)
+from lm_eval_claimtasks.engines.lru import LRUCache
+from lm_eval_claimtasks.engines.vlm.support import family_of
 
-_INPUTS = ("pixel_values", "pixel_attention_mask", "image_grid_thw")
 _KEPT_TILE_BYTES = 256 * 2**20
-# On a GPU a lone tile leaves most cores idle, and digesting it costs as much as running it.
+# On a GPU a lone tile leaves most cores idle, and hashing it costs as much as encoding it.
 _TILE_BY_TILE_ON = "cpu"
 
-Inputs = dict[str, torch.Tensor]
+TowerInputs = dict[str, torch.Tensor]
 
 
 class Tower:
     def __init__(self, model: Any) -> None:
         self._model = model
         self._dtype, self._device = model.dtype, model.device
-        tile_axis = FAMILIES[model.config.model_type].tile_axis
-        self._axis = tile_axis or 0
-        self._by_tile = tile_axis is not None and self._device.type == _TILE_BY_TILE_ON
-        self._tiles: dict[bytes, torch.Tensor] = {}
+        self._input_names = list(inspect.signature(model.model.get_image_features).parameters)
+        family = family_of(model)
+        self._batch_axis = family.tile_axis or 0
+        self._by_tile = family.tile_axis is not None and self._device.type == _TILE_BY_TILE_ON
+        self._batches_images = family.batches_images
+        self._tiles: LRUCache[bytes, torch.Tensor] = LRUCache(_KEPT_TILE_BYTES)
 
-    def inputs(self, processed: Any) -> Inputs:
+    def inputs(self, processed: Any) -> TowerInputs:
         """What the tower needs of the processor's output for one image."""
-        tensors = {name: processed[name] for name in _INPUTS if name in processed}
+        tensors = {name: processed[name] for name in self._input_names if name in processed}
         return tensors | {"pixel_values": tensors["pixel_values"].to(self._dtype)}
 
-    def features(self, images: Sequence[Inputs]) -> torch.Tensor:
-        """[level, token, width]: the embeddings, then what Qwen3-VL adds to its first layers."""
+    def features(self, images: Sequence[TowerInputs]) -> torch.Tensor:
+        """[level, token, width]: the embeddings, then what Qwen3-VL adds in its first layers."""
         if self._by_tile:
-            parts = [
-                self._tile({name: each.narrow(self._axis, tile, 1) for name, each in image.items()})
-                for image in images
-                for tile in range(image["pixel_values"].shape[self._axis])
-            ]
+            parts = [self._encode_tile(tile) for image in images for tile in self._tiles_of(image)]
+        elif self._batches_images:
+            parts = [self._encode(list(alike)) for _, alike in groupby(images, self._item_shape)]
         else:
-            alike = groupby(images, lambda image: image["pixel_values"].shape[self._axis + 1 :])
-            parts = [self._run(list(run)) for _, run in alike]
+            parts = [self._encode([image]) for image in images]
         return torch.cat(parts, dim=1)
 
-    def _tile(self, inputs: Inputs) -> torch.Tensor:
+    def _item_shape(self, image: TowerInputs) -> torch.Size:
+        return image["pixel_values"].shape[self._batch_axis + 1 :]
+
+    def _tiles_of(self, image: TowerInputs) -> list[TowerInputs]:
+        axis = self._batch_axis
+        return [
+            {name: tensor.narrow(axis, tile, 1) for name, tensor in image.items()}
+            for tile in range(image["pixel_values"].shape[axis])
+        ]
+
+    def _encode_tile(self, tile: TowerInputs) -> torch.Tensor:
         """An edited copy of a table or figure differs from it in only a few tiles."""
         digest = hashlib.sha256()
-        for tensor in inputs.values():
+        for tensor in tile.values():
             digest.update(tensor.contiguous().view(torch.uint8).numpy().data)
-        features = self._tiles.pop(digest.digest(), None)
-        features = self._run([inputs]) if features is None else features
-        while self._tiles and (len(self._tiles) + 1) * features.nbytes > _KEPT_TILE_BYTES:
-            del self._tiles[next(iter(self._tiles))]
-        self._tiles[digest.digest()] = features
+        features = self._tiles.get(digest.digest())
+        if features is None:
+            features = self._encode([tile])
+            self._tiles.put(digest.digest(), features, features.nbytes)
         return features
 
-    def _run(self, images: Sequence[Inputs]) -> torch.Tensor:
+    def _encode(self, images: Sequence[TowerInputs]) -> torch.Tensor:
         joined = {
-            name: torch.cat([image[name].to(self._device) for image in images], self._axis)
+            name: torch.cat([image[name].to(self._device) for image in images], self._batch_axis)
             for name in images[0]
         }
         with self._attention(joined):
@@ -69,9 +81,9 @@ class Tower:
         levels = [output.pooler_output, *(output.get("deepstack_features") or ())]
         return torch.stack([torch.cat(list(level)).to(self._device) for level in levels])
 
-    def _attention(self, inputs: Inputs) -> AbstractContextManager[None]:
-        if "image_grid_thw" in inputs and has_ragged_kernels(self._device):
+    def _attention(self, inputs: TowerInputs) -> AbstractContextManager[None]:
+        if "image_grid_thw" in inputs and cuda_attention.is_available(self._device):
             config = self._model.model.visual.config
-            if config._attn_implementation == "sdpa":
-                return attending_by(PACKED, config)
+            if attention_implementation(config) == "sdpa":
+                return using_attention(cuda_attention.PACKED, config)
         return nullcontext()

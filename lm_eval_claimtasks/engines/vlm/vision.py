@@ -8,15 +8,15 @@ from typing import Any
 
 import torch
 
-from lm_eval_claimtasks.engines.vlm.jobs import Source
-from lm_eval_claimtasks.engines.vlm.support import CannotShare
-from lm_eval_claimtasks.engines.vlm.tower import Inputs, Tower
+from lm_eval_claimtasks.engines.lru import LRUCache
+from lm_eval_claimtasks.engines.vlm.jobs import CannotShare, ImageSource
+from lm_eval_claimtasks.engines.vlm.tower import Tower, TowerInputs
 
 _KEPT_IMAGES = 16
 
 
 @dataclass(frozen=True)
-class Layout:
+class ImageLayout:
     """What a prompt needs to know of an image."""
 
     serial: int
@@ -32,36 +32,43 @@ class Vision:
         self._image_token_id = model.config.image_token_id
         self._tower = Tower(model)
         self._threads = threads
-        self._layouts: dict[Source, Future[Layout]] = {}
-        self._pixels: dict[Source, Inputs] = {}
+        self._layouts: dict[ImageSource, Future[ImageLayout]] = {}
+        self._pixels: dict[ImageSource, TowerInputs] = {}
         """Of the images that wait for the tower."""
-        self._features: dict[Source, torch.Tensor] = {}
-        """The least recently used first."""
+        self._features: LRUCache[ImageSource, torch.Tensor] = LRUCache(_KEPT_IMAGES)
 
-    def layout(self, image: Source) -> Future[Layout]:
+    def layout(self, image: ImageSource) -> Future[ImageLayout]:
         if image not in self._layouts:
             self._layouts[image] = self._threads.submit(self._load, image, len(self._layouts))
         return self._layouts[image]
 
-    def features(self, images: Sequence[Source]) -> list[torch.Tensor]:
+    def features(self, images: Sequence[ImageSource]) -> dict[ImageSource, torch.Tensor]:
         """[level, token, width] for each image. The new ones go through the tower together."""
-        if new := [image for image in dict.fromkeys(images) if image not in self._features]:
-            tokens = [self.layout(image).result().tokens for image in new]
-            joined = self._tower.features([self._take_pixels(image) for image in new])
-            if joined.shape[1] != sum(tokens):
-                raise CannotShare("an image's features do not match its tokens")
-            parts = torch.split(joined, tokens, dim=1)
-            self._features |= {image: part.clone() for image, part in zip(new, parts, strict=True)}
-        for image in images:
-            self._features[image] = self._features.pop(image)
-        features = [self._features[image] for image in images]
-        self._features = dict(list(self._features.items())[-_KEPT_IMAGES:])
-        return features
+        found = {image: self._features.get(image) for image in images}
+        kept = {image: features for image, features in found.items() if features is not None}
+        new = [image for image in found if image not in kept]
+        return kept | self._encode(new) if new else kept
 
-    def _take_pixels(self, image: Source) -> Inputs:
+    def drop_pixels(self, images: Sequence[ImageSource]) -> None:
+        """For images that may never be encoded. If one is after all, it is decoded again."""
+        for image in images:
+            self._pixels.pop(image, None)
+
+    def _encode(self, images: Sequence[ImageSource]) -> dict[ImageSource, torch.Tensor]:
+        tokens = [self.layout(image).result().tokens for image in images]
+        joined = self._tower.features([self._take_pixels(image) for image in images])
+        if joined.shape[1] != sum(tokens):
+            raise CannotShare("an image's features do not match its tokens")
+        encoded = {}
+        for image, part in zip(images, torch.split(joined, tokens, dim=1), strict=True):
+            encoded[image] = part.clone()
+            self._features.put(image, encoded[image])
+        return encoded
+
+    def _take_pixels(self, image: ImageSource) -> TowerInputs:
         return self._pixels.pop(image, None) or self._tower.inputs(self._process(image))
 
-    def _load(self, image: Source, serial: int) -> Layout:
+    def _load(self, image: ImageSource, serial: int) -> ImageLayout:
         processed = self._process(image)
         self._pixels[image] = self._tower.inputs(processed)
         text = sys.intern(processed["text_replacement_offsets"][0][0]["replacement"])
@@ -69,9 +76,9 @@ class Vision:
         if self._processor.tokenizer(text)["input_ids"] != ids:
             raise CannotShare("the processor tokenises unlike its tokenizer")
         grid = processed["image_grid_thw"][0].tolist() if "image_grid_thw" in processed else None
-        return Layout(serial, text, ids.count(self._image_token_id), grid)
+        return ImageLayout(serial, text, ids.count(self._image_token_id), grid)
 
-    def _process(self, image: Source) -> Any:
+    def _process(self, image: ImageSource) -> Any:
         return self._processor(
             images=[image.open()],
             text=[self._processor.image_token],

@@ -1,27 +1,32 @@
-"""The harness model: gives the engine what it can take, and the stock backend the rest."""
+"""The harness model: gives the engine what it can take, and the stock path the rest."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
+from accelerate import DistributedType
 from lm_eval.models.hf_vlms import HFMultimodalLM
 from tqdm import tqdm
 
 from lm_eval_claimtasks.core.errors import log
 from lm_eval_claimtasks.core.reply import Reply
 from lm_eval_claimtasks.engines import memory
-from lm_eval_claimtasks.engines.vlm import engine, support
-from lm_eval_claimtasks.engines.vlm.drafts import Written
-from lm_eval_claimtasks.engines.vlm.jobs import Job
+from lm_eval_claimtasks.engines.token_logprobs import Logprobs
+from lm_eval_claimtasks.engines.vlm import engine, self_check, support
+from lm_eval_claimtasks.engines.vlm.jobs import CannotShare, Job
+from lm_eval_claimtasks.engines.vlm.sequences import TokenSequence
 from lm_eval_claimtasks.harness.backends.cached.job_reader import JobReader
+from lm_eval_claimtasks.harness.backends.cached.stock_path import (
+    Finished,
+    answer_by_stock,
+    reusing_images,
+)
 from lm_eval_claimtasks.harness.backends.lengths import refuse_overlong
-from lm_eval_claimtasks.harness.backends.stock_generation import reply_from_tokens, stock_batches
+from lm_eval_claimtasks.harness.backends.stock_generation import reply_from_tokens
 from lm_eval_claimtasks.harness.hooks.patches import CACHED_MODEL
 
-# For an architecture that the engine does not take. Padding eats what a CPU gains from more.
+# For an architecture that the engine does not take. On a CPU, padding cancels the gain from more.
 _STOCK_GPU_BATCH = 32
 _STOCK_CPU_BATCH = 4
-
-Replies = Iterator[tuple[int, Reply]]
 
 
 class CachedMultimodalLM(HFMultimodalLM):
@@ -32,7 +37,8 @@ class CachedMultimodalLM(HFMultimodalLM):
     ) -> None:
         given = 1 if str(batch_size).startswith("auto") else batch_size
         super().__init__(*args, batch_size=given, max_batch_size=max_batch_size, **more)
-        self._obstacles_told: set[str] = set()
+        self._causes_told: set[str] = set()
+        self._most_images_checked = -1
         if hasattr(self, "accelerator") and self.world_size == 1:
             # The harness splits the work only over GPUs; CPU processes would each do all of it.
             self._rank = self.accelerator.process_index
@@ -43,81 +49,108 @@ class CachedMultimodalLM(HFMultimodalLM):
         texts = {}
         hidden = disable_tqdm or self.rank != 0
         with tqdm(total=len(requests), disable=hidden, desc="Running generate_until") as progress:
-            for index, reply in self.replies(requests):
+
+            def finished(index: int, reply: Reply) -> None:
                 self.cache_hook.add_partial("generate_until", requests[index].args, reply.text)
                 texts[index] = reply.text
                 progress.update()
+
+            self.answer(requests, finished)
         return [texts[index] for index in range(len(requests))]
 
-    def replies(self, requests: Sequence[Any]) -> Replies:
-        """Each request's index and reply, as soon as it is finished.
+    def answer(self, requests: Sequence[Any], finished: Finished) -> None:
+        """Call `finished` with each request's index and reply, as soon as it is there.
 
         The caller checks that the prompts fit, and saves the replies.
         """
         if not requests:
             return
-        if obstacle := self._why_batches_must_stay():
-            yield from self._as_stock(dict(enumerate(requests)), obstacle, self.batch_size)
-        elif obstacle := support.why_unproven(self.model, self.processor):
-            size = _STOCK_CPU_BATCH if self.device.type == "cpu" else _STOCK_GPU_BATCH
-            size = self.batch_size if self.batch_size > 1 else self._capped(size)
-            yield from self._as_stock(dict(enumerate(requests)), obstacle, size)
+        by_index = dict(enumerate(requests))
+        if self._is_sharded():
+            cause = "the model is sharded over processes that must step together"
+            self._warn_of_stock_path(cause, self.batch_size)
+            answer_by_stock(self, by_index, finished, self.batch_size)
+        elif support.rotation_depends_on_length(self.model, self.max_length):
+            cause = "the model's rotary positions depend on the prompt's length"
+            self._use_stock_path(by_index, finished, cause, self.batch_size)
+        elif unproven := support.why_unproven(self.model, self.processor):
+            self._use_stock_path(by_index, finished, unproven, self._stock_batch_size())
         else:
-            yield from self._shared(requests)
+            self._use_engine(by_index, finished)
 
-    def _why_batches_must_stay(self) -> str | None:
-        """What rules out both the engine and a batch size of our choosing."""
-        if support.rotation_depends_on_length(self.model, self.max_length):
-            return "the model's rotary positions depend on the prompt's length"
-        launched = hasattr(self, "accelerator") and self.accelerator.distributed_type.value
-        sharded = getattr(self.model, "tp_size", None) or getattr(self.model, "fsdp_size", None)
-        if sharded or (launched and not launched.startswith("MULTI_")):
-            return "the model is sharded over processes that must step together"
-        return None
+    def _is_sharded(self) -> bool:
+        if getattr(self.model, "tp_size", None) or getattr(self.model, "fsdp_size", None):
+            return True
+        if not hasattr(self, "accelerator"):
+            return False
+        kind = self.accelerator.distributed_type
+        # MULTI_CPU, MULTI_GPU and their kin give each process a whole copy of the model.
+        return kind != DistributedType.NO and not kind.value.startswith("MULTI_")
 
-    def _shared(self, requests: Sequence[Any]) -> Replies:
-        reader, jobs = JobReader(self), {}
+    def _use_engine(self, requests: dict[int, Any], finished: Finished) -> None:
+        most = self._capped(max(engine.limits_for(self.device).sequences, self.batch_size))
+        reader, running = JobReader(self), engine.Engine(self.model, self.processor, most)
         refused: dict[str, dict[int, Any]] = {}
-        for index, request in enumerate(requests):
+        for index, request in requests.items():
             try:
-                jobs[index] = reader.read(index, request)
-            except support.CannotShare as obstacle:
+                running.submit(reader.read(index, request))
+            except CannotShare as obstacle:
                 refused.setdefault(str(obstacle), {})[index] = request
         # These go first: the stock backend may reject one, and should do so early.
         for cause, alike in refused.items():
-            yield from self._as_stock(alike, cause, self.batch_size)
-        rows = self._capped(max(engine.limits_for(self.device).rows, self.batch_size))
-        pending = dict(jobs)
+            self._use_stock_path(alike, finished, cause, self.batch_size)
+        unanswered = {index: requests[index] for index in running.pending}
         try:
-            for index, written in engine.answer(self.model, self.processor, pending, rows):
-                yield index, self._reply(jobs[index], written)
+            self._check_engine(list(running.pending.values()))
+            for index, sequence in running.run():
+                del unanswered[index]
+                if follow_up := finished(index, self._reply(sequence)):
+                    unanswered[index] = follow_up
+                    running.submit(reader.read(index, follow_up))
             return
-        except support.CannotShare as obstacle:
-            cause = str(obstacle)
+        except CannotShare as obstacle:
+            cause, size = str(obstacle), self._stock_batch_size()
         except memory.NoRoom:
-            cause = "sharing ran out of memory"
-        yield from self._as_stock({i: requests[i] for i in pending}, cause, self.batch_size)
+            cause, size = "sharing ran out of memory", self.batch_size
+        self._use_stock_path(unanswered, finished, cause, size)
 
-    def _reply(self, job: Job, written: Written) -> Reply:
+    def _check_engine(self, jobs: Sequence[Job]) -> None:
+        if not jobs or self.device.type == self_check.TESTED_DEVICE:
+            return
+        job = max(jobs, key=lambda job: len(job.images))
+        if len(job.images) > self._most_images_checked:
+            self_check.check_against_generate(self.model, self.processor, job)
+            self._most_images_checked = len(job.images)
+
+    def _reply(self, sequence: TokenSequence) -> Reply:
+        job = sequence.job
         stops = [stop for stop, _ in job.rules.stops]
-        return reply_from_tokens(
-            self, written.tokens, stops, written.prompt_tokens, written.cut_off
-        )
+        logprobs = Logprobs(*zip(*sequence.logprobs, strict=True)) if job.logprobs else None
+        tokens, prompt_tokens = sequence.generated, len(sequence.prompt)
+        return reply_from_tokens(self, tokens, stops, prompt_tokens, sequence.cut_off, logprobs)
 
-    def _as_stock(self, requests: dict[int, Any], obstacle: str, size: int) -> Replies:
-        if obstacle not in self._obstacles_told:
-            self._obstacles_told.add(obstacle)
+    def _use_stock_path(
+        self, requests: dict[int, Any], finished: Finished, cause: str, size: int
+    ) -> None:
+        self._warn_of_stock_path(cause, size)
+        with reusing_images(self):
+            answer_by_stock(self, requests, finished, size)
+
+    def _warn_of_stock_path(self, cause: str, size: int) -> None:
+        if cause not in self._causes_told:
+            self._causes_told.add(cause)
             log.warning(
                 "%s takes the slower stock path, at batch size %d, because %s. "
                 "On a GPU, vLLM may be much faster: --model vllm-vlm.",
-                *(CACHED_MODEL, size, obstacle),
+                CACHED_MODEL,
+                size,
+                cause,
             )
-        return memory.halving(self._stock_batches, requests, size)
 
-    def _stock_batches(self, requests: dict[int, Any], size: int) -> Replies:
-        indices = list(requests)
-        for position, reply in stock_batches(self, list(requests.values()), size):
-            yield indices[position], reply
+    def _stock_batch_size(self) -> int:
+        if self.batch_size > 1:
+            return int(self.batch_size)
+        return self._capped(_STOCK_CPU_BATCH if self.device.type == "cpu" else _STOCK_GPU_BATCH)
 
-    def _capped(self, rows: int) -> int:
-        return min(rows, int(self.max_batch_size or rows))
+    def _capped(self, size: int) -> int:
+        return min(size, int(self.max_batch_size or size))

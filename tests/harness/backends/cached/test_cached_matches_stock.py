@@ -1,7 +1,7 @@
 """In float32 the shared path gives the stock backend's replies, on every accepted family."""
 
 import dataclasses
-from functools import cache, partial
+from functools import cache
 
 import numpy as np
 import pytest
@@ -9,6 +9,7 @@ import tiny_models
 import torch
 from cached_cases import (
     CLAIMS,
+    answered,
     claims,
     give_memory,
     image,
@@ -22,19 +23,20 @@ from cached_cases import (
     stock_replies,
     without_overheads,
 )
-from lm_eval.models.hf_vlms import HFMultimodalLM
 
 from lm_eval_claimtasks.engines.vlm import (
-    arena,
     attention,
-    batch,
-    decoder,
-    drafts,
+    gemma,
+    kv_cache,
     prompts,
+    recurrent,
+    scheduler,
+    sequences,
     support,
+    text_model,
     tower,
 )
-from lm_eval_claimtasks.harness.backends import hf
+from lm_eval_claimtasks.harness.backends import stock_generation
 
 pytestmark = pytest.mark.slow
 every_family = pytest.mark.parametrize("family", tiny_models.FAMILIES)
@@ -51,7 +53,7 @@ def test_every_accepted_architecture_has_a_tiny_model():
     configs = [make()[0] for make in tiny_models.FAMILIES.values()]
     tested = {(config.model_type, config.text_config.model_type) for config in configs}
     families = support.FAMILIES.items()
-    assert tested == {(name, text) for name, family in families for text in family.text_models}
+    assert tested == {(name, text) for name, family in families for text in family.text_types}
 
 
 @every_family
@@ -64,30 +66,30 @@ def test_a_mixed_run(family):
 @every_family
 def test_a_mixed_run_with_little_memory(family, monkeypatch):
     lm, requests, expected = reference(family)
-    give_memory(monkeypatch, lm, 600)
-    set_limits(monkeypatch, pass_tokens=150)
-    monkeypatch.setattr(batch, "_SPARE_TOKENS", 4)
-    monkeypatch.setattr(attention, "_BLOCK", 31)
+    give_memory(monkeypatch, 600)
+    set_limits(monkeypatch, prefill_tokens=150)
+    monkeypatch.setattr(scheduler, "_GROWTH_TOKENS", 4)
+    monkeypatch.setattr(attention, "_BLOCK_QUERIES", 31)
     assert shared_replies(lm, requests) == expected
 
 
-@pytest.mark.parametrize("family", ["llava", "qwen3_vl", "gemma3"])
-def test_replies_that_outgrow_the_memory_pause_and_go_on(family, monkeypatch):
+@pytest.mark.parametrize("family", ["llava", "qwen3_vl", "gemma3", "qwen3_5"])
+def test_replies_that_outgrow_the_memory_are_preempted_and_resume(family, monkeypatch):
     lm = load(family)
     lm.model.generation_config.eos_token_id = None
     options = {"do_sample": True, "temperature": 0.5, "repetition_penalty": 1.2, "max_gen_toks": 40}
     requests = [request(lm, "<image>\nWell?", [image(n % 3)], seed=n, **options) for n in range(6)]
-    give_memory(monkeypatch, lm, 230)
-    monkeypatch.setattr(batch, "_SPARE_TOKENS", 3)
-    with spy(arena.Arena, "place") as place:
+    give_memory(monkeypatch, 230)
+    monkeypatch.setattr(scheduler, "_GROWTH_TOKENS", 3)
+    with spy(kv_cache.KVCache, "place") as place:
         assert shared_replies(lm, requests) == stock_replies(lm, requests)
     assert sum(len(call.args[1]) for call in place.call_args_list) > len(requests)
 
 
 def test_a_lone_reply_may_outgrow_the_memory(monkeypatch):
     lm, requests, expected = reference("llava")
-    give_memory(monkeypatch, lm, 10)
-    monkeypatch.setattr(batch, "_SPARE_TOKENS", 4)
+    give_memory(monkeypatch, 10)
+    monkeypatch.setattr(scheduler, "_GROWTH_TOKENS", 4)
     assert shared_replies(lm, requests[:4]) == expected[:4]
 
 
@@ -98,7 +100,9 @@ def test_tiles_encoded_together_as_on_a_gpu(family, monkeypatch):
     assert shared_replies(lm, requests) == expected
 
 
-@pytest.mark.parametrize("family", ["idefics3", "llava", "qwen3_vl", "internvl", "gemma3"])
+@pytest.mark.parametrize(
+    "family", ["idefics3", "llava", "qwen3_vl", "internvl", "gemma3", "qwen3_5"]
+)
 def test_no_chat_template(family):
     lm = load(family, image_string="<start_of_image>" if family == "gemma3" else None)
     requests = claims(lm, chat=False)
@@ -153,11 +157,10 @@ def test_the_stock_text_options(options):
 def test_finish_reasons_and_token_counts_are_stocks():
     lm, requests, expected = reference("qwen2_vl")
     requests = [*requests[:2], *requests[-3:], *claims(lm, 1, until=[expected[0][-1], "e"])]
-    generate = partial(HFMultimodalLM.generate_until, lm)
     with without_overheads():
-        counted = [hf.stock_replies(lm, [each], generate)[0] for each in requests]
-    assert dict(lm.replies(requests)) == dict(enumerate(counted))
-    assert {reply.finish_reason for reply in counted} == {"stop", "length"}
+        counted = [stock_generation.stock_replies(lm, [each]) for each in requests]
+    assert answered(lm, requests) == counted
+    assert {reply.finish_reason for (reply,) in counted} == {"stop", "length"}
 
 
 def test_stop_strings():
@@ -219,30 +222,46 @@ def flat_positions(monkeypatch):
 
 
 def causal_images(monkeypatch):
-    _alter_prompts(monkeypatch, ahead=lambda prompt: 0 * prompt.ahead)
+    for kind in (gemma.Gemma3TextModel, gemma.Gemma4TextModel):
+        monkeypatch.setattr(kind, "_has_two_way_images", lambda self, window: False)
+
+
+def two_way_images_in_every_layer(monkeypatch):
+    monkeypatch.setattr(gemma.Gemma4TextModel, "_has_two_way_images", lambda self, window: True)
+
+
+def recurrent_states_not_copied(monkeypatch):
+    stack = recurrent._stack
+    start = sequences.Checkpoint(0)
+    monkeypatch.setattr(recurrent, "_stack", lambda layer, rows: stack(layer, [start] * len(rows)))
 
 
 def images_confused(monkeypatch):
-    _alter_prompts(monkeypatch, marks=lambda prompt: prompt.marks.clip(min=-1))
+    _alter_prompts(monkeypatch, content_ids=lambda prompt: prompt.content_ids.clip(min=-1))
 
 
 def reply_one_position_late(monkeypatch):
-    right = drafts.Draft.newest_position
-    monkeypatch.setattr(drafts.Draft, "newest_position", lambda self: [n + 1 for n in right(self)])
-
-
-def window_one_too_wide(monkeypatch):
-    layer = decoder.Layer
+    right = sequences.TokenSequence.newest_position
     monkeypatch.setattr(
-        decoder, "Layer", lambda *args: layer(*args[:-1], args[-1] and args[-1] + 1)
+        sequences.TokenSequence, "newest_position", lambda self: [n + 1 for n in right(self)]
     )
 
 
+def window_one_too_wide(monkeypatch):
+    right = text_model.AttentionCall
+
+    def widened(*args):
+        call = right(*args)
+        return dataclasses.replace(call, window=call.window and call.window + 1)
+
+    monkeypatch.setattr(text_model, "AttentionCall", widened)
+
+
 def prefixes_not_copied(monkeypatch):
-    store = arena.Arena.store
-    monkeypatch.setattr(arena.Arena, "store", lambda *args: store(*args[:-1], None))
+    store = kv_cache.KVCache.update
+    monkeypatch.setattr(kv_cache.KVCache, "update", lambda *args: store(*args[:-1], None))
     monkeypatch.setattr(
-        arena.Arena, "_allocate", lambda _, like: like.new_zeros(9999, *like.shape[1:])
+        kv_cache.KVCache, "_empty_layer", lambda _, like: like.new_zeros(9999, *like.shape[1:])
     )
 
 
@@ -250,8 +269,12 @@ def prefixes_not_copied(monkeypatch):
     ("family", "fault"),
     [
         *((family, reply_one_position_late) for family in tiny_models.FAMILIES),
-        *((family, flat_positions) for family in ("qwen2_vl", "qwen2_5_vl", "qwen3_vl")),
+        *((family, flat_positions) for family in ("qwen2_vl", "qwen3_vl", "qwen3_5", "glm4v")),
         ("gemma3", causal_images),
+        ("gemma4_large", causal_images),
+        ("gemma4_large", two_way_images_in_every_layer),
+        ("gemma4", window_one_too_wide),
+        ("qwen3_5", recurrent_states_not_copied),
         ("gemma3", window_one_too_wide),
         ("llava_mistral", window_one_too_wide),
         ("idefics3", images_confused),

@@ -9,6 +9,7 @@ import torch
 from cached_cases import (
     CLAIMS,
     claims,
+    counting_tokens,
     give_memory,
     image,
     load,
@@ -22,7 +23,7 @@ from cached_cases import (
 )
 
 from lm_eval_claimtasks.engines.layers import faster_layers
-from lm_eval_claimtasks.engines.vlm import batch, decoder, engine, passes, tower
+from lm_eval_claimtasks.engines.vlm import engine, model_runner, scheduler, tower
 from lm_eval_claimtasks.files.images import Picture
 from lm_eval_claimtasks.harness.requests.visuals import Visuals
 
@@ -33,7 +34,7 @@ def passes_made(lm, requests):
     """Through the vision tower, and how many replies were in each through the text model."""
     with (
         spy(type(lm.model.model), "get_image_features") as vision,
-        spy(passes.Passes, "logits") as text,
+        spy(model_runner.ModelRunner, "logits") as text,
     ):
         sizes = []
         logits = text.side_effect
@@ -58,9 +59,9 @@ def pixels_seen(lm, requests):
 
 
 def tokens_read(lm, requests):
-    with spy(decoder.Decoder, "embed") as embed:
+    with counting_tokens() as counts:
         shared_replies(lm, requests)
-    return sum(len(call.args[1]) for call in embed.call_args_list)
+    return sum(counts)
 
 
 def prompt_ids(lm, each):
@@ -106,6 +107,29 @@ def test_each_distinct_prefix_is_read_once_though_tasks_take_turns():
     assert pixels_seen(lm, requests) == 21 * 3 * 32 * 32
 
 
+def test_a_recurrent_model_prefills_shots_and_charts_once(monkeypatch):
+    lm = loaded("qwen3_5")
+    shot, caption = "A long worked example. " * 4, "A long caption for the chart. " * 2
+    requests = [
+        request(lm, f"<image>{shot}<image>{caption}{claim}", [image(0), image(n)], max_gen_toks=1)
+        for n in (1, 2, 3)
+        for claim in CLAIMS
+    ]
+    lengths = [len(prompt_ids(lm, each)) for each in requests]
+    expected = stock_replies(lm, requests)
+    for prefill_tokens in (1, 8192):  # The prefix comes from an earlier pass, or from the same.
+        set_limits(monkeypatch, prefill_tokens=prefill_tokens)
+        assert tokens_read(lm, requests) < 0.4 * sum(lengths)
+        assert shared_replies(lm, requests) == expected
+
+
+def test_layers_that_share_keys_and_values_store_them_once():
+    lm = loaded("gemma4")
+    with spy(scheduler.Scheduler, "step") as step:
+        shared_replies(lm, claims(lm, charts=1, max_gen_toks=1))
+    assert list(step.call_args.args[0]._kv_cache._layers) == [0, 1]
+
+
 def test_pictures_are_decoded_once_and_few_at_a_time(tmp_path, monkeypatch):
     lm = loaded("llava")
     pictures = []
@@ -134,12 +158,12 @@ def test_pictures_are_decoded_once_and_few_at_a_time(tmp_path, monkeypatch):
 @pytest.mark.parametrize("family", ["qwen3_vl", "idefics3"])
 def test_with_a_gpus_limits_many_charts_share_each_pass(family, monkeypatch):
     lm = endless(family)
-    set_limits(monkeypatch, pass_tokens=2048)
+    set_limits(monkeypatch, prefill_tokens=2048)
     monkeypatch.setattr(tower, "_TILE_BY_TILE_ON", None)
     requests = claims(lm, charts=48, max_gen_toks=3)
-    with spy(decoder.Decoder, "embed") as embed:
+    with counting_tokens() as counts:
         vision, text = passes_made(lm, requests)
-    full_passes = sum(len(call.args[1]) for call in embed.call_args_list) // 2048 + 1
+    full_passes = sum(counts) // 2048 + 1
     assert vision <= full_passes < 6
     # The later tokens ride along with the next charts, so only the last ones need steps.
     assert len(text) <= full_passes + 2
@@ -170,7 +194,7 @@ def test_how_many_replies_are_written_at_once(options, limits, rows, monkeypatch
 
 def test_a_high_token_limit_reserves_no_memory(monkeypatch):
     lm = endless("llava")
-    give_memory(monkeypatch, lm, 4000)
+    give_memory(monkeypatch, 4000)
     until = list(string.ascii_letters)
     requests = [
         request(lm, f"It is {n}.", None, max_gen_toks=16000, until=until) for n in range(12)
@@ -180,12 +204,12 @@ def test_a_high_token_limit_reserves_no_memory(monkeypatch):
 
 def test_the_keys_and_values_stay_within_the_memory(monkeypatch):
     lm = endless("llava")
-    give_memory(monkeypatch, lm, 300)
-    monkeypatch.setattr(batch, "_SPARE_TOKENS", 8)
+    give_memory(monkeypatch, 300)
+    monkeypatch.setattr(scheduler, "_GROWTH_TOKENS", 8)
     requests = [request(lm, f"<image>\nIt is {n}.", [image(0)], max_gen_toks=30) for n in range(12)]
-    with spy(batch.Batch, "step") as step:
+    with spy(scheduler.Scheduler, "step") as step:
         _, sizes = passes_made(lm, requests)
-    held = step.call_args.args[0]._arena._layers.values()
+    held = step.call_args.args[0]._kv_cache._layers.values()
     assert {len(layer) for layer in held} == {300 + 1}
     assert 3 < max(sizes) < 12
 

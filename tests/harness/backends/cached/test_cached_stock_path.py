@@ -6,10 +6,19 @@ from unittest import mock
 import pytest
 import torch
 from accelerate import DistributedType
-from cached_cases import claims, image, load, request, stock_replies, without_overheads
+from cached_cases import (
+    answered,
+    claims,
+    image,
+    load,
+    request,
+    spy,
+    stock_replies,
+    without_overheads,
+)
 
 from lm_eval_claimtasks.core.errors import ClaimTasksError, log
-from lm_eval_claimtasks.engines.vlm import batch, support
+from lm_eval_claimtasks.engines.vlm import scheduler, support
 
 pytestmark = pytest.mark.slow
 
@@ -95,6 +104,56 @@ def test_unproven_models(lm, warnings, monkeypatch, change, cause):
     assert cause in warnings[0] and "vLLM" in warnings[0]
 
 
+def with_shots(lm):
+    text = "<image>\nAn example.\n<image>\nWell? "
+    charts = [image(1), image(2, (50, 130))]
+    return [
+        request(lm, text + claim, [image(0), chart], max_gen_toks=4)
+        for chart in charts
+        for claim in ("It rose.", "It fell!", "It held.")
+    ]
+
+
+@pytest.mark.parametrize("family", ["llama4", "llava_next", "qwen3_vl", "idefics3"])
+def test_any_architecture_encodes_each_image_once(family, monkeypatch):
+    monkeypatch.setattr(support, "FAMILIES", {})
+    lm = load(family, max_batch_size=2 if family == "qwen3_vl" else 1)
+    requests = with_shots(lm)
+    with spy(type(lm.model.base_model), "get_image_features") as tower:
+        turns = answered(lm, requests, lambda index, reply: requests[-1 - index])
+    assert tower.call_count == 1 + 3  # The first prompt as a whole, then each image.
+    expected = stock_replies(lm, requests)
+    assert [first.text for first, _ in turns] == expected
+    assert [second.text for _, second in turns] == expected[::-1]
+
+
+def depending_on_neighbours(output):
+    output.pooler_output = [each + output.pooler_output[0].mean() for each in output.pooler_output]
+
+
+def failing_on_one_image(output):
+    if len(output.pooler_output) == 1:
+        raise NotImplementedError
+
+
+@pytest.mark.parametrize("quirk", [depending_on_neighbours, failing_on_one_image])
+def test_features_that_differ_image_by_image_are_not_reused(quirk, monkeypatch):
+    monkeypatch.setattr(support, "FAMILIES", {})
+    lm = load("qwen2_vl", max_batch_size=1)
+    plain, image_counts = type(lm.model.model).get_image_features, []
+
+    def get_image_features(self, pixel_values, image_grid_thw, **options):
+        image_counts.append(len(image_grid_thw))
+        quirk(output := plain(self, pixel_values, image_grid_thw, **options))
+        return output
+
+    monkeypatch.setattr(type(lm.model.model), "get_image_features", get_image_features)
+    requests = with_shots(lm)[2:4]
+    texts = [reply.text for (reply,) in answered(lm, requests)]
+    assert image_counts[-2:] == [2, 2]
+    assert texts == stock_replies(lm, requests)
+
+
 def test_text_and_image_requests_in_one_list(lm, warnings):
     text = [request(lm, words, None) for words in ("Is it so?", "Or is it not?")]
     assert_stock_replies_are_saved(lm, [text[0], *claims(lm, charts=1), text[1]])
@@ -133,14 +192,14 @@ def test_an_unproven_architecture_gets_batches_that_fit(lm, monkeypatch, change,
 
 @pytest.mark.parametrize(("most_rows", "last_words"), [(4, "batches of 4"), (0, "stock")])
 def test_running_out_of_memory_loses_no_reply(lm, warnings, monkeypatch, most_rows, last_words):
-    step = batch.Batch.step
+    step = scheduler.Scheduler.step
 
     def cramped(self):
         if len(self) > most_rows:
             raise torch.OutOfMemoryError
         return step(self)
 
-    monkeypatch.setattr(batch.Batch, "step", cramped)
+    monkeypatch.setattr(scheduler.Scheduler, "step", cramped)
     assert_stock_replies_are_saved(lm, claims(lm, charts=1, max_gen_toks=2) + claims(lm))
     assert last_words in warnings[-1]
 
