@@ -1,8 +1,6 @@
 """`claimtasks check`: builds each task as `lm_eval` would, and says what it has and lacks."""
 
-import io
 from collections.abc import Sequence
-from contextlib import redirect_stderr
 from pathlib import Path
 
 from lm_eval_claimtasks.cli.terminal import escaped
@@ -38,8 +36,7 @@ class _Checker:
     def check(self, name: str) -> bool:
         """Whether the task, or all the tasks of the tag or group, can run."""
         try:
-            with redirect_stderr(io.StringIO()):  # The harness's progress bars.
-                tasks = self._dry_run.build(name, self._flags)
+            tasks = self._dry_run.build(name, self._flags)
         except ClaimTasksError as error:
             members = catalog.members(name, self._include_path)
             members_ready = [self.check(member) for member in members if member != name]

@@ -12,7 +12,7 @@ from lm_eval_claimtasks.cli.data_commands import check, export, generate, graphs
 from lm_eval_claimtasks.cli.leaderboard_command import leaderboard
 from lm_eval_claimtasks.cli.report_command import report
 from lm_eval_claimtasks.cli.terminal import escaped
-from lm_eval_claimtasks.core.errors import ClaimTasksError, log
+from lm_eval_claimtasks.core.errors import ClaimTasksError
 
 app = typer.Typer(
     help="Prepare data for the claim-verification tasks, and study finished runs.",
@@ -50,10 +50,11 @@ def main() -> None:
     warnings = logging.StreamHandler()
     warnings.setLevel(logging.WARNING)
     warnings.setFormatter(_EscapingFormatter())
-    log.addHandler(warnings)
+    harness_log = logging.getLogger("lm_eval")  # The pack's own logger is under it.
+    harness_log.addHandler(warnings)
     try:
         app()
     except (ClaimTasksError, OSError) as error:
         sys.exit(escaped(f"Error: {error}"))
     finally:
-        log.removeHandler(warnings)
+        harness_log.removeHandler(warnings)

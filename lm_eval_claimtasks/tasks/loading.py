@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -48,6 +49,10 @@ class Loaded:
     control: str | None = None
     """The value of `claimtasks_evidence` that the claims were changed by."""
 
+    @cached_property
+    def _labels(self) -> tuple[str, ...]:
+        return self.spec.setting.labels
+
     def doc(self, claim: Claim) -> dict[str, Any]:
         """The claim as the harness holds, hashes and logs it. Prompt hooks get this."""
         doc: dict[str, Any] = {
@@ -64,7 +69,7 @@ class Loaded:
             "reference": claim.reference,
         }
         if self.split.setting:
-            doc["labels"] = list(self.spec.setting.labels)
+            doc["labels"] = list(self._labels)
         if self.control:
             doc["evidence_control"] = self.control
         return doc

@@ -1,7 +1,9 @@
 """Tasks and their requests, built by the code of a real run but for no model."""
 
+import io
 import json
 from collections.abc import Sequence
+from contextlib import redirect_stderr
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NoReturn
@@ -65,7 +67,8 @@ def _build_requests(task: ClaimTask, flags: PromptFlags) -> None:
         task.set_config("num_fewshot", flags.num_fewshot)
     task.set_fewshot_seed(DEFAULT_OTHER_SEED)
     model = _NoModel()
-    with task.supervised_by(_NoBackend(model, Invocation())):
+    without_progress_bar = redirect_stderr(io.StringIO())
+    with task.supervised_by(_NoBackend(model, Invocation())), without_progress_bar:
         task.build_all_requests(
             limit=get_sample_size(task, flags.limit),
             system_instruction=flags.system_instruction,
