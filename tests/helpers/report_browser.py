@@ -7,6 +7,7 @@ import shutil
 
 import pytest
 from selenium import webdriver
+from selenium.webdriver import ActionChains, Keys
 from selenium.webdriver.common.by import By
 from selenium.webdriver.support.select import Select
 from selenium.webdriver.support.wait import WebDriverWait
@@ -43,6 +44,21 @@ class Browser(webdriver.Chrome):
     def texts(self, css):
         script = "return [...document.querySelectorAll(arguments[0])].map((n) => n.innerText)"
         return self.execute_script(script, css)
+
+    def words(self, css):
+        """The text of all the elements, with single spaces."""
+        return " ".join(" ".join(self.texts(css)).split())
+
+    def tables(self, within="body"):
+        """Each evidence table, as rows of cells."""
+        script = """return [...document.querySelectorAll(arguments[0])].map((table) =>
+            [...table.rows].map((row) => [...row.cells].map((cell) => cell.textContent)))"""
+        return self.execute_script(script, f"{within} .table table")
+
+    def tab(self):
+        """Returns the element that gets the focus."""
+        ActionChains(self).send_keys(Keys.TAB).perform()
+        return self.switch_to.active_element
 
     def rect(self, css):
         """Against the screen."""

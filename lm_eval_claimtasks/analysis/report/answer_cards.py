@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from lm_eval_claimtasks.core.answers import Answers
 from lm_eval_claimtasks.core.reply import FAILED, Reply
 from lm_eval_claimtasks.scoring.records import Record
 from lm_eval_claimtasks.scoring.thinking import drop_thinking
@@ -12,59 +11,74 @@ REPLY_BYTES = 12_000_000
 _SHORTEST_REPLY = 160
 
 
-def answer(record: Record, answers: Answers, limit: int) -> dict[str, Any]:
-    """None stands for what there is none of."""
+def answer_card(record: Record, limit: int) -> dict[str, Any]:
+    """All as the run recorded it. Keys that do not apply are left out, to keep the page small."""
     replies = _replies(record)
-    draws = [_draw(reply, limit) for reply in replies]
-    if len(draws) > 1:
-        for draw, reply in zip(draws, replies, strict=True):
-            draw["label"] = Record.from_replies(record.claim, [reply], answers).prediction
-    filtered = replies and all(record.reply != reply.text for reply in replies)
-    return {
+    card: dict[str, Any] = {
         "label": record.prediction,
-        "draws": draws,
-        "votes": record.votes if len(record.votes) > 1 else None,
-        "filtered": _shortened(record.reply, limit) if filtered else None,
+        "draws": [_turn(reply, limit) for reply in replies],
     }
+    if record.label_source:
+        card["source"] = record.label_source
+    if record.probabilities:
+        by_probability = sorted(record.probabilities.items(), key=lambda item: -item[1])
+        card["probabilities"] = [(label, round(value, 6)) for label, value in by_probability]
+    if len(record.votes) > 1:
+        card["votes"] = record.votes
+    if replies and all(record.reply != reply.text for reply in replies):
+        card["filtered"] = _shortened(record.reply, limit)
+    return card
 
 
 def reply_limit(records: Sequence[Record]) -> int:
     """The most bytes that one text may have, for all of them to fit in `REPLY_BYTES`."""
-    texts = (
-        text for r in records for reply in _replies(r) for text in (reply.text, reply.reasoning)
-    )
-    lengths = [len(text.encode(errors="replace")) for text in texts if text]
+    turns = [turn for record in records for reply in _replies(record) for turn in reply.turns]
+    texts = [text for turn in turns for text in (turn.text, turn.reasoning) if text]
+    lengths = [len(text.encode(errors="replace")) for text in texts]
     limit = REPLY_BYTES
-    while limit > _SHORTEST_REPLY and sum(min(n, limit) for n in lengths) > REPLY_BYTES:
+    while limit > _SHORTEST_REPLY and sum(min(length, limit) for length in lengths) > REPLY_BYTES:
         limit = min(limit, max(lengths)) * 4 // 5
     return limit
 
 
 def _replies(record: Record) -> Sequence[Reply]:
-    """A predictions file has no draws, and may have an explanation."""
-    return record.replies or ([Reply(record.reply)] if record.reply else [])
+    if record.replies or not record.reply:
+        return record.replies
+    return [Reply(record.reply)]  # The reasoning or explanation in a predictions file.
 
 
-def _draw(reply: Reply, limit: int) -> dict[str, Any]:
-    """Thinking inside the reply joins the reasoning that came apart from it."""
-    said = drop_thinking(reply.text).strip()
-    before, found, after = reply.text.rpartition(said) if said else (reply.text, "", "")
-    if found != said:  # Thinking in the middle stays in its place.
-        before, said, after = "", reply.text, ""
-    reasoning = "\n".join(filter(None, map(str.strip, (reply.reasoning or "", before, after))))
-    known = {
-        "reasoning": _shortened(reasoning, limit),
-        "cutOff": reply.cut_off,
-        "failed": reply.finish_reason == FAILED,
-    }
-    return {"text": _shortened(said, limit), **{key: known[key] for key in known if known[key]}}
+def _turn(reply: Reply, limit: int) -> dict[str, Any]:
+    text, reasoning = _text_and_reasoning(reply)
+    turn: dict[str, Any] = {"text": _shortened(text, limit)}
+    if reasoning:
+        turn["reasoning"] = _shortened(reasoning, limit)
+    if reply.cut_off:
+        turn["cutOff"] = True
+    if reply.finish_reason == FAILED:
+        turn["failed"] = True
+    if reply.follow_up:
+        turn["followUp"] = _turn(reply.follow_up, limit)
+    return turn
+
+
+def _text_and_reasoning(reply: Reply) -> tuple[str, str]:
+    """Thinking before or after the answer joins the reasoning that the backend returned apart."""
+    text = drop_thinking(reply.text).strip()
+    if not text:
+        thinking = [reply.text]
+    elif text in reply.text:
+        before, _, after = reply.text.rpartition(text)
+        thinking = [before, after]
+    else:  # Thinking in the middle of the answer stays in its place.
+        text, thinking = reply.text, []
+    parts = [part.strip() for part in (reply.reasoning or "", *thinking)]
+    return text, "\n".join(part for part in parts if part)
 
 
 def _shortened(text: str, limit: int) -> str:
     encoded = text.encode(errors="replace")
     if len(encoded) <= limit:
         return text
-    start, end = (
-        p.decode(errors="ignore") for p in (encoded[: limit // 2], encoded[-limit // 2 :])
-    )
+    start = encoded[: limit // 2].decode(errors="ignore")
+    end = encoded[-limit // 2 :].decode(errors="ignore")
     return f"{start}\n[… shortened; the samples file has all of it …]\n{end}"

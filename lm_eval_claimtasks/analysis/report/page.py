@@ -7,6 +7,7 @@ from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from lm_eval_claimtasks.analysis.pairing import obstacle_to_pairing
 from lm_eval_claimtasks.analysis.reading.runs import Run, remarks_on
 from lm_eval_claimtasks.analysis.rendering import wording
 from lm_eval_claimtasks.analysis.report.changes import Box, changes
@@ -15,7 +16,7 @@ from lm_eval_claimtasks.analysis.report.summary import Summary
 from lm_eval_claimtasks.analysis.report.thumbnails import Thumbnail, thumbnails, unchanged
 from lm_eval_claimtasks.core.options import Options
 from lm_eval_claimtasks.files.disk import require_writable, write_atomically
-from lm_eval_claimtasks.scoring.statistics.bootstrap import SIGNIFICANCE
+from lm_eval_claimtasks.scoring.probabilities import PROBABILITY_METRICS
 
 SECTION_BYTES = 48_000_000
 _LONGEST_KEY = 120
@@ -24,14 +25,21 @@ _LONGEST_KEY = 120
 def write_report(runs: Sequence[Run], options: Options, path: Path) -> list[str]:
     """Returns what the reader of the page must know, and what the page could not show."""
     require_writable(path)
+    remarks = [
+        f"{run.name} has no prediction for {len(run.left_out):,} claims, and is scored here "
+        "without them. On a leaderboard they count as wrong."
+        for run in runs
+        if run.left_out
+    ]
+    runs = [run.answered() for run in runs]
+    remarks += remarks_on(runs)
     summaries = _summaries(runs, options)
-    remarks = remarks_on(runs)
     sections: list[str] = []
     pictures: dict[str, Thumbnail] = {}
     regions: dict[str, list[Box] | None] = {}
     for key, summary in summaries.items():
         listing = Listing(summary)
-        sections.append(_as_script({"key": key, **listing.data}))
+        sections.append(_as_script({"key": key, **listing.as_json()}))
         found = unchanged(listing.files)
         new = (picture for digest, picture in found.items() if digest not in pictures)
         pictures |= thumbnails(new, SECTION_BYTES - len(sections[-1].encode()))
@@ -45,7 +53,7 @@ def write_report(runs: Sequence[Run], options: Options, path: Path) -> list[str]
     environment = Environment(
         loader=PackageLoader(str(__package__), "assets"), autoescape=True, undefined=StrictUndefined
     )
-    environment.globals.update(wording=wording, significance=SIGNIFICANCE)
+    environment.globals.update(wording=wording, probability_metrics=PROBABILITY_METRICS)
     page = environment.get_template("page.html").render(
         summaries=summaries,
         remarks=remarks,
@@ -54,20 +62,31 @@ def write_report(runs: Sequence[Run], options: Options, path: Path) -> list[str]
         changes=_as_script(regions),
     )
     write_atomically(path, page.encode(errors="replace"))
-    return [*remarks, *dict.fromkeys(lack for each in summaries.values() for lack in each.lacks)]
+    of_sections = (remark for summary in summaries.values() for remark in summary.remarks)
+    return [*remarks, *dict.fromkeys(of_sections)]
 
 
 def _summaries(runs: Sequence[Run], options: Options) -> dict[str, Summary]:
-    """One for each set of claims, by the name that it has in addresses and as a CSV file."""
-    groups: dict[str, list[Run]] = {}
-    for run in runs:
-        groups.setdefault(run.claims_key, []).append(run)
+    """One for each section, by the name that it has in addresses and as a CSV file."""
     summaries: dict[str, Summary] = {}
-    for number, members in enumerate(groups.values(), 1):
+    for number, members in enumerate(_sections(runs), 1):
         summary = Summary(members, options)
         key = re.sub(r"[^\w-]", "_", "-".join(summary.tasks), flags=re.ASCII)[:_LONGEST_KEY]
         summaries[f"{key}-{number}" if key in summaries else key] = summary
     return summaries
+
+
+def _sections(runs: Sequence[Run]) -> list[list[Run]]:
+    """Each run joins the first section whose first run it can be compared with."""
+    sections: list[list[Run]] = []
+    for run in runs:
+        for section in sections:
+            if obstacle_to_pairing(section[0], run) is None:
+                section.append(run)
+                break
+        else:
+            sections.append([run])
+    return sections
 
 
 def _as_script(value: object) -> str:

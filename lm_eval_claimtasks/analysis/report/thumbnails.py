@@ -3,7 +3,7 @@
 import base64
 import io
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
@@ -36,7 +36,7 @@ class Thumbnail(TypedDict):
     fullWidth: int
 
 
-def unchanged(places: Mapping[str, Sequence[Path]]) -> dict[str, Picture]:
+def unchanged(places: Mapping[str, Iterable[Path]]) -> dict[str, Picture]:
     """By digest, the images that are still, in one of their places, what a run saw."""
 
     def find(digest: str) -> Picture | None:

@@ -1,4 +1,4 @@
-"""The report, in headless Chromium. The tests share one browser and a few runs."""
+"""The report in headless Chromium: its scores, cards, filters and CSV."""
 
 import itertools
 import json
@@ -6,103 +6,17 @@ import re
 import shutil
 
 import pytest
-from chat_server import ChatServer, completion
-from lm_eval.loggers import EvaluationTracker
-from report_browser import Browser
+from in_process import samples, samples_file, write_lines
+from report_runs import CHARTS, CHOICE, MARKUP, PAIRS, docs, report, run
 from selenium.webdriver import ActionChains, Keys
 from support import (
     ROOT,
-    Oracle,
-    edit_csv,
-    edit_json,
-    evaluate,
     own_task,
     read_csv,
     write_csv,
 )
-from typer.testing import CliRunner
-
-from lm_eval_claimtasks.cli.main import app
 
 pytestmark = pytest.mark.slow
-
-MARKUP = "=1+1</script><img src=x onerror=\"document.title='changed'\"><!-- {{ 7*7 }}"
-CHARTS, PAIRS, CHOICE = (
-    f'[id="{task}.scores"]'
-    for task in ("climateviz_ctt", "sciclaimeval_val", "sciclaimeval_val_evidence")
-)
-
-
-def run(output, answer, data, tasks, options=None, **arguments):
-    """Writes what `lm_eval --log_samples` does."""
-    model = {"model": output.name, "api_key": "sk-secret"}
-    tracker = EvaluationTracker(output_path=str(output))
-    with ChatServer(answer) as server:
-        results = evaluate(
-            server, data, tasks, options, model, evaluation_tracker=tracker, **arguments
-        )
-    samples = results.pop("samples")
-    tracker.save_results_aggregated(results, samples)
-    for task, lines in samples.items():
-        tracker.save_results_samples(task, lines)
-    return output
-
-
-def report(output, *arguments):
-    """Returns what the command said."""
-    arguments = ["report", *map(str, arguments), "-o", str(output)]
-    done = CliRunner().invoke(app, arguments, catch_exceptions=False)
-    assert done.exit_code == 0, done.output
-    return done.output
-
-
-def docs(folder, task):
-    (file,) = folder.rglob(f"samples_{task}_2*.jsonl")
-    return [json.loads(line)["doc"] for line in file.read_text().split("\n") if line]
-
-
-@pytest.fixture(scope="module")
-def root(generated, tmp_path_factory):
-    """Three models on three tasks: always right, right half of the time, and always cut off."""
-    root = tmp_path_factory.mktemp("report")
-    data = shutil.copytree(generated, root / "data")
-    cells = {"annotated_title": MARKUP, "source": MARKUP}
-    for name in ("ClimateViz_test.csv", "annotated_reasoning.csv"):
-        edit_csv(data / "climateviz" / name, lambda rows: [row.update(cells) for row in rows])
-    oracle = Oracle(data)
-    tasks = "climateviz_ctt,sciclaimeval_val,sciclaimeval_val_evidence"
-
-    def thinking(seen):
-        return f"<think>Read the axis.</think>{oracle(seen)}"
-
-    def cut_off(_seen):
-        return completion("The second", "length", reasoning_content="First the legend.")
-
-    runs = [
-        run(root / "Sure", thinking, data, tasks),
-        run(root / "Half", oracle.half_of_the_time(MARKUP), data, tasks),
-        run(root / "Cut", cut_off, data, tasks, gen_kwargs="max_gen_toks=8,temperature=0.7"),
-    ]
-    report(root / "three.html", *runs)
-    return root
-
-
-@pytest.fixture(scope="module")
-def browser(tmp_path_factory):
-    with Browser(tmp_path_factory.mktemp("downloads")) as chromium:
-        yield chromium
-
-
-@pytest.fixture
-def page(browser):
-    yield browser
-    assert browser.get_log("browser") == []
-
-
-@pytest.fixture
-def three(page, root):
-    page.visit(root / "three.html")
-    return page
 
 
 def test_every_verdict_is_on_the_first_screen(three):
@@ -112,7 +26,7 @@ def test_every_verdict_is_on_the_first_screen(three):
     assert half.startswith("In acc, Half is") and "signatures" not in half
     assert cut.startswith("In acc, Cut is lower than Sure: -100.0 points")
     assert "The signatures differ in" in cut
-    significant = [verdict for verdict in verdicts if "not significantly" not in verdict]
+    significant = [verdict for verdict in verdicts if re.search("(higher|lower) than", verdict)]
     assert three.texts(".significant") == significant != verdicts
     assert "temperature 0.7" in three.texts("header .bar")[2]
 
@@ -138,7 +52,8 @@ def test_scores_baselines_slices_and_differences(three, root):
 
 def test_a_claim_shows_all_that_the_model_was_given(three, root):
     chart = docs(root / "Sure", "climateviz_ctt")[0]
-    assert three.texts(f"{CHARTS} .table pre")[0] == chart["table"]
+    title, *rows = (line.split(" | ") for line in chart["table"].split("\n"))
+    assert three.tables(CHARTS)[0] == rows and three.texts("caption")[0] == title[1]
     prompt = three.one(f"{CHARTS} .prompt").get_property("textContent")
     assert prompt.startswith("[user]\n<image>\nCheck a claim") and prompt.endswith(chart["claim"])
     assert f"Caption: {MARKUP}\n\nTable extracted from the chart:\n{chart['table']}\n\n" in prompt
@@ -316,6 +231,7 @@ def test_own_claims_with_any_evidence_and_votes(page, generated, tmp_path):
     assert page.texts(".half .claim") == [rows[0][1], rows[1][1]]
     assert page.texts(".half mark") == ["5", "9"] and len(page.all("img")) == 3
     assert page.texts(".answer .note") == ["Votes: 2 support, 1 refute"] * 3
+    assert page.texts(".probabilities") == ["Probabilities: support 66.7%, refute 33.3%"] * 3
     assert page.texts(".answer summary")[:2] == ["Draw 1: support", "Draw 2: refute"]
     page.all(".slices a")[-1].click()
     (row,) = page.download("body", "own_claims.csv")
@@ -346,17 +262,24 @@ def test_a_submission_stands_beside_a_run_or_alone(page, root, tmp_path):
         assert len(page.all(".gold")) == len(claims) and "given only" not in page.one("body").text
 
 
-def test_the_filter_is_named_and_a_changed_score_is_told(page, generated, tmp_path):
+def test_the_filter_is_named_with_what_it_left(page, generated, tmp_path):
     pattern = "{name: %s, filter: [{function: regex, regex_pattern: '%s=(\\w+)'}]}"
     task = own_task(tmp_path, f"filter_list: [{pattern % ('a', 'a')}, {pattern % ('b', 'b')}]")
     folder = run(tmp_path / "m", lambda _: "a=support b=refute", generated, task, limit=2)
-    older = shutil.copytree(ROOT / "tests/fixtures/format_1_run", tmp_path / "older")
-    (file,) = older.glob("results_*.json")
-    edit_json(file, lambda results: results["results"]["climateviz_ct"].update({"acc,none": 0.987}))
-    said = report(tmp_path / "r.html", folder, older, "--filter", "b", "--task", "climateviz_ct")
+    report(tmp_path / "r.html", folder, "--filter", "b")
     page.visit(tmp_path / "r.html")
     assert "filter b" in page.texts("header .tag")
     assert page.texts(".reply")[0] == "a=support b=refute"
     assert page.texts(".filtered pre") == ["refute"] * 2
-    (remark,) = (text for text in page.texts(".remark") if "changed its score" in text)
-    assert "0.987" in remark and remark in said
+
+
+def test_a_stored_run_keeps_the_labels_that_it_recorded(page, tmp_path):
+    older = shutil.copytree(ROOT / "tests/fixtures/format_1_run", tmp_path / "older")
+    file = samples_file(older, "climateviz_ct")
+    changed = {"resps": [["support"]], "filtered_resps": ["support"], "prediction": "NEI"}
+    lines = [line | changed for line in samples(older, "climateviz_ct")]
+    write_lines(file, lines)
+    report(tmp_path / "r.html", older, "--task", "climateviz_ct")
+    page.visit(tmp_path / "r.html")
+    assert page.texts(".reply") == ["support"] * len(lines)
+    assert {tag.lstrip("✓✗ ") for tag in page.texts(".answer .tag")} == {"NEI"}

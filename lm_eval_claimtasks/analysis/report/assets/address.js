@@ -1,24 +1,37 @@
-// The view lives in the address, as #section.name=value, so that reloading and going back keep it.
+// A section's view (its filters, order and page) is kept in the address as #section.name=value,
+// so that reloading and going back keep it.
+
+// The states of history entries. An entry with no state is a link that was just followed.
+const VISITED = "visited";
+const IMAGE_OPEN = "image open";
+
 const address = {
-  entries: () => [...new URLSearchParams(location.hash.slice(1))].filter(([, value]) => value),
+  entries() {
+    return [...new URLSearchParams(location.hash.slice(1))].filter(([, value]) => value);
+  },
+
+  // The sections that have a view. The one that changed last comes last.
+  sections() {
+    return this.entries().map(([name]) => name.split(".")[0]);
+  },
 
   view(key) {
     const own = this.entries().filter(([name]) => name.startsWith(`${key}.`));
     return Object.fromEntries(own.map(([name, value]) => [name.slice(key.length + 1), value]));
   },
 
-  link(key, view, others = []) {
-    const own = Object.entries(view).filter(([, value]) => value);
-    return `#${new URLSearchParams([...others, ...own.map(([name, value]) => [`${key}.${name}`, value])])}`;
+  link(key, view, otherEntries = []) {
+    const parameters = new URLSearchParams(otherEntries);
+    for (const [name, value] of Object.entries(view)) {
+      if (value) parameters.append(`${key}.${name}`, value);
+    }
+    return `#${parameters}`;
   },
 
-  // The section that changed comes last, and a link opens at the last.
-  set(key, view, replace) {
+  set(key, view, { replace = false } = {}) {
     const others = this.entries().filter(([name]) => !name.startsWith(`${key}.`));
-    history[replace ? "replaceState" : "pushState"]("visited", "", this.link(key, view, others));
-  },
-
-  lastSection() {
-    return this.entries().at(-1)?.[0].split(".")[0];
+    const link = this.link(key, view, others);
+    if (replace) history.replaceState(VISITED, "", link);
+    else history.pushState(VISITED, "", link);
   },
 };

@@ -1,10 +1,13 @@
+// Helpers that build the page's elements.
 const embedded = (id) => JSON.parse(document.getElementById(id).textContent);
 const count = (number) => number.toLocaleString("en");
 
-// Children are appended as nodes or as text, never as markup.
+// Children are appended as nodes or as text, never as markup. Null children are skipped.
 function make(tag, properties, ...children) {
   const node = Object.assign(document.createElement(tag), properties);
-  node.append(...children.filter(Boolean));
+  for (const child of children) {
+    if (child !== null) node.append(child);
+  }
   return node;
 }
 
@@ -13,3 +16,10 @@ const tag = (className, text) => make("span", { className: `tag ${className}` },
 const button = (text, onclick) => make("button", { type: "button", onclick }, text);
 const note = (text) => make("p", { className: "note" }, text);
 const folded = (title, ...children) => make("details", {}, make("summary", {}, title), ...children);
+
+// Scrolls to an element and focuses it, so that Tab continues from there.
+function focusOn(node) {
+  node.tabIndex = -1;
+  node.scrollIntoView();
+  node.focus({ preventScroll: true });
+}

@@ -1,10 +1,12 @@
+// Images on the cards, and the dialog that shows one at full size.
 const pictures = embedded("pictures");
 const changes = embedded("changes");
 
-// Boxes; null if the two do not align; undefined if there is nothing to compare.
+// The boxes where an image differs from its twin. Null if the two do not align, and undefined if
+// there is nothing to compare.
 const regions = ({ value, twin }) => changes[[value, twin].sort().join(" ")];
 
-function marked(image, alt) {
+function markedImage(image, alt) {
   const { src, width, height } = pictures[image.value];
   const marks = (regions(image) ?? []).map(([left, top, across, down]) =>
     make("i", { className: "change", style: `left: ${left}%; top: ${top}%; width: ${across}%; height: ${down}%` }));
@@ -14,41 +16,56 @@ function marked(image, alt) {
 
 function picture(image, title) {
   if (!pictures[image.value]) return make("p", { className: "missing" }, "Image not available");
-  const onclick = () => view(image, title);
-  return make("button", { type: "button", className: "zoom", title: "Open at full size", onclick }, marked(image, title));
+  const onclick = () => openImage(image, title);
+  return make("button", { type: "button", className: "zoom", title: "Open at full size", onclick }, markedImage(image, title));
 }
 
 function aboutChanges(image) {
   const found = regions(image);
-  if (found === undefined) return "";
+  if (found === undefined) return null;
   if (found === null) return "The two images do not align, so no region is marked.";
-  return found.length ? "Boxes mark where the two images differ. The model saw no boxes." : "The two images look the same.";
+  if (found.length === 0) return "The two images look the same.";
+  return "Boxes mark where the two images differ. The model saw no boxes.";
 }
 
-function view(image, title) {
-  const [heading, stage] = [box("title"), make("div", { className: "stage", tabIndex: 0, autofocus: true })];
-  const dialog = make("dialog", { ariaLabel: title, onclose: () => dialog.remove() });
-  const toggle = (text, change) => {
-    const node = button(text, () => {
-      node.ariaPressed = node.ariaPressed !== "true";
-      change(node.ariaPressed === "true");
-    });
-    return Object.assign(node, { ariaPressed: false });
-  };
-  function show(flipped) {
-    const shown = flipped ? { value: image.twin, twin: image.value } : image;
+function toggle(text, onchange) {
+  const node = button(text, () => {
+    const pressed = node.ariaPressed !== "true";
+    node.ariaPressed = pressed;
+    onchange(pressed);
+  });
+  node.ariaPressed = false;
+  return node;
+}
+
+function openImage(image, title) {
+  const titleBox = box("title");
+  const stage = make("div", { className: "stage", tabIndex: 0, autofocus: true });
+  const dialog = make("dialog", { ariaLabel: title });
+
+  function show(otherVersion) {
+    const shown = otherVersion ? { value: image.twin, twin: image.value } : image;
     const { width, fullWidth } = pictures[shown.value];
-    const scaled = width < fullWidth && ` Scaled from ${count(fullWidth)} to ${count(width)} pixels wide to keep the page small.`;
-    heading.replaceChildren(make("span", {}, make("b", {}, flipped ? `The other version of ${title}` : title), scaled));
-    stage.replaceChildren(marked(shown, title));
+    titleBox.replaceChildren(make("b", {}, otherVersion ? `The other version of ${title}` : title));
+    if (width < fullWidth) titleBox.append(` Scaled from ${count(fullWidth)} to ${count(width)} pixels wide to keep the page small.`);
+    stage.replaceChildren(markedImage(shown, title));
   }
-  const tools = box("controls",
-    heading,
-    toggle("Fit to screen", (on) => stage.classList.toggle("fit", on)),
-    pictures[image.twin] && toggle("Other version", show),
-    regions(image)?.length && toggle("Hide boxes", (on) => stage.classList.toggle("plain", on)),
-    button("Close", () => dialog.close()));
-  stage.onclick = (event) => event.target === stage && dialog.close();
+
+  const tools = box("controls", titleBox, toggle("Fit to screen", (on) => stage.classList.toggle("fit", on)));
+  if (pictures[image.twin]) tools.append(toggle("Other version", show));
+  if (regions(image)?.length > 0) tools.append(toggle("Hide boxes", (on) => stage.classList.toggle("plain", on)));
+  tools.append(button("Close", () => dialog.close()));
+  stage.onclick = (event) => {
+    if (event.target === stage) dialog.close();
+  };
+
+  // An open image has a history entry, so that Back closes it. Closing it otherwise removes the entry.
+  history.pushState(IMAGE_OPEN, "");
+  dialog.onclose = () => {
+    dialog.remove();
+    if (history.state === IMAGE_OPEN) history.back();
+  };
+
   show(false);
   dialog.append(tools, stage);
   document.body.append(dialog);
