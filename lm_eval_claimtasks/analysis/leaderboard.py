@@ -2,61 +2,44 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from itertools import combinations
-from typing import Literal
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
 
-from lm_eval_claimtasks.analysis.facets import Slice, choose_slices
-from lm_eval_claimtasks.analysis.reading.runs import Run, Sample, remarks_on
-from lm_eval_claimtasks.core.errors import ClaimTasksError
+from lm_eval_claimtasks.analysis.facets import GOLD, Slice, choose_slices
+from lm_eval_claimtasks.analysis.reading.runs import (
+    Run,
+    Sample,
+    alike_in_probabilities,
+    remarks_on,
+)
+from lm_eval_claimtasks.analysis.standings import QUOTED, Standing, quoted_standings, standings
+from lm_eval_claimtasks.core.errors import ClaimTasksError, first_few
 from lm_eval_claimtasks.core.options import Options
+from lm_eval_claimtasks.scoring.metrics import label_metrics
+from lm_eval_claimtasks.scoring.probabilities import PROBABILITY_METRICS
 from lm_eval_claimtasks.scoring.records import Record
-from lm_eval_claimtasks.scoring.statistics.bootstrap import (
-    SIGNIFICANCE,
-    Estimate,
-    cluster_sizes,
-    estimates,
-    p_values,
+from lm_eval_claimtasks.scoring.statistics.differences import MIN_CLUSTERS
+
+_PER_LABEL = ("precision", "recall", "f1")
+_ON_QUOTED_ROWS = (
+    f'Rows marked "{QUOTED}" are the authors\' figures, from their own prompts and test claims. '
+    "Without their predictions they have no rank, interval or test."
+)
+_ON_PAIR_RANKING = (
+    "pair_rank_acc compares the two halves of a pair with each other, so it cannot be set against "
+    "pair_acc. Runs without probabilities have no score or rank in it."
 )
 
-Published = Literal["baselines", "all", "none"]
-
 
 @dataclass(frozen=True)
-class Score:
-    """One metric of one run, on all the claims or on a slice of them."""
+class BoardChoices:
+    """What the user asked the boards to show."""
 
-    metric: str
-    facet: str | None
-    slice: str | None
-    claims: int
-    pairs: int | None
-    """The complete pairs, for a metric that counts pairs."""
-    value: float | None
-    low: float | None
-    high: float | None
-    best: bool
-
-
-@dataclass(frozen=True)
-class Standing:
-    rank: int | None
-    name: str
-    model: str
-    value: float | None
-    low: float | None
-    high: float | None
-    official: bool
-    published: bool
-    submission: bool
-    choices: Sequence[str]
-    notes: Sequence[str]
-    """All that is shown beside the score, the choices included."""
-    signature: str | None
-    not_apart_from: list[str]
-    p: dict[str, float]
-    """Of the paired test against each other run."""
-    scores: list[Score]
+    metrics: Sequence[str] = ()
+    """Each board is ranked by the first of them that its task has."""
+    facets: Sequence[str] = ()
+    per_label: bool = False
+    published: Literal["baselines", "all", "none"] = "baselines"
 
 
 @dataclass(frozen=True)
@@ -71,70 +54,99 @@ class Board:
     remarks: list[str]
 
 
-def leaderboards(
-    runs: Sequence[Run],
-    options: Options,
-    metrics: Sequence[str] = (),
-    published: Published = "baselines",
-    facets: Sequence[str] = (),
-) -> list[Board]:
-    """Each board is ranked by the first of the metrics that its task has."""
-    known = dict.fromkeys(metric for run in runs for metric in run.metrics)
-    if unknown := [metric for metric in metrics if metric not in known]:
-        tasks = ", ".join(dict.fromkeys(run.spec.name for run in runs))
-        raise ClaimTasksError(f"{tasks} has no {', '.join(unknown)}, only {', '.join(known)}.")
-    groups = _groups(runs)
-    sliced = choose_slices([members[0] for members in groups], facets, options)
-    alike = Counter(map(_kind, (members[0] for members in groups)))
+class _BoardKind(NamedTuple):
+    """What a board's title shows of it."""
+
+    task: str
+    official: bool
+    claims: int
+
+    @classmethod
+    def of(cls, run: Run) -> "_BoardKind":
+        official = run.official
+        if run.submission:  # It is not official itself, but is ranked among the runs that are.
+            official = bool(run.release) and not run.control
+        return cls(run.spec.name, official, len(run.records))
+
+
+def leaderboards(runs: Sequence[Run], options: Options, choices: BoardChoices) -> list[Board]:
+    _require_known(choices.metrics, runs)
+    groups = [alike_in_probabilities(members) for members in _groups(runs)]
+    sliced = choose_slices([members[0] for members in groups], choices.facets, options)
+    kinds = Counter(_BoardKind.of(members[0]) for members in groups)
     boards = []
-    for members, (slices, remarks) in zip(groups, sliced, strict=True):
-        first = members[0]
-        shown = [m for m in dict.fromkeys(metrics) if any(m in run.metrics for run in members)]
-        if metrics and not shown:
-            remarks.append(f"This task has no {', '.join(metrics)}.")
-        shown = shown or [first.spec.primary_metric]
-        if any(metric.startswith("macro_f1") for metric in shown):
-            remarks += _on_absent_labels(first, slices)
-        digest = first.board[:8] if alike[_kind(first)] > 1 else None
-        if digest:
+    for members, (slices, slice_remarks) in zip(groups, sliced, strict=True):
+        first, kind = members[0], _BoardKind.of(members[0])
+        remarks = [*remarks_on(members), *slice_remarks]
+        digest = None
+        if kinds[kind] > 1:
+            digest = first.board[:8] or None
             remarks.append("Another board of this task has runs with other data or prompts.")
-        official = _on_official_board(first)
-        theirs = _published(first, options, published) if official else []
-        standings = _standings([*members, *theirs], shown, slices)
-        about = first.spec.name, shown[0], len(first.records), official, digest
-        boards.append(Board(*about, standings, [*remarks_on(members), *remarks]))
+        rows = _rows(members, slices, options, choices)
+        remarks += _remarks_on_rows(rows, members, slices, choices)
+        metric = rows[0].scores[0].metric
+        boards.append(Board(kind.task, metric, kind.claims, kind.official, digest, rows, remarks))
     return boards
 
 
-def _on_absent_labels(run: Run, slices: Sequence[Slice]) -> list[str]:
-    gold, labels = {r.claim.id: r.claim.label for r in run.records}, set(run.spec.setting.labels)
-    lacking = [part.name for part in slices if labels - {gold[name] for name in part.ids}]
-    said = "Macro-F1 averages over all the task's labels, so it cannot reach 1 where one is absent"
-    return [f"{said}: {', '.join(lacking)}."] if lacking else []
-
-
-def _on_official_board(run: Run) -> bool:
-    return bool(run.release) if run.submission else run.official
-
-
-def _kind(run: Run) -> tuple[str, bool, int]:
-    return run.spec.name, not _on_official_board(run), len(run.records)
+def _require_known(metrics: Sequence[str], runs: Sequence[Run]) -> None:
+    known = list(dict.fromkeys(metric for run in runs for metric in run.metrics))
+    if unknown := [metric for metric in metrics if metric not in (*known, *_PER_LABEL)]:
+        tasks = ", ".join(dict.fromkeys(run.spec.name for run in runs))
+        message = f"{tasks} has no {', '.join(unknown)}, only {', '.join(known)}."
+        if not set(unknown).isdisjoint(PROBABILITY_METRICS):
+            message += " For probabilities, run with --gen_kwargs logprobs=True."
+        raise ClaimTasksError(message)
 
 
 def _groups(runs: Sequence[Run]) -> list[list[Run]]:
-    """A submission's prompts are unknown, so it joins each board that has its claims."""
-    groups: dict[tuple[object, ...], list[Run]] = {}
+    """The members of each board, by task, with official boards first."""
+    groups: dict[tuple[_BoardKind, str, str | None, str], list[Run]] = {}
     for run in sorted(runs, key=lambda run: run.submission):
-        place = _kind(run), run.claims_key
-        joined = [key for key in groups if run.submission and key[:2] == place]
-        for key in joined or [(*place, run.board)]:
+        own = _BoardKind.of(run), run.claims_key, run.control, run.board
+        keys = [own]
+        if run.submission:  # Its prompts are unknown, so it joins each board that has its claims.
+            keys = [key for key in groups if key[:-1] == own[:-1]] or keys
+        for key in keys:
             groups.setdefault(key, []).append(run)
-    return sorted(groups.values(), key=lambda members: _kind(members[0])[:2])
+    return [groups[key] for key in sorted(groups, key=lambda k: (k[0].task, not k[0].official))]
 
 
-def _published(run: Run, options: Options, which: Published) -> list[Run]:
-    if which == "none" or not run.spec.setting.submission:
-        return []
+def _named_metrics(names: Sequence[str], members: Sequence[Run]) -> list[str]:
+    """Those that any of the runs has. A name such as `recall` stands for that of each label."""
+    of_labels = label_metrics(members[0].spec.setting.labels)
+    metrics = []
+    for name in names:
+        if name in _PER_LABEL:
+            metrics += [metric for metric, (kind, _) in of_labels.items() if kind == name]
+        else:
+            metrics.append(name)
+    return [m for m in dict.fromkeys(metrics) if any(m in run.metrics for run in members)]
+
+
+def _rows(
+    members: Sequence[Run], slices: Sequence[Slice], options: Options, choices: BoardChoices
+) -> list[Standing]:
+    first = members[0]
+    named = _named_metrics(choices.metrics, members)
+    metrics = named or [first.spec.primary_metric]
+    if choices.per_label:
+        metrics = _named_metrics([*metrics, *label_metrics(first.spec.setting.labels)], members)
+    # Macro-F1 and pair accuracy need several labels, so the default for one gold label is accuracy.
+    of_one_label = named or _named_metrics(["acc"], members) or metrics
+    sliced = [(part, of_one_label if part.facet == GOLD else metrics) for part in slices]
+    if choices.published == "none" or not _BoardKind.of(first).official:
+        return standings(members, metrics, sliced)
+    if first.spec.setting.submission:
+        theirs = _published_runs(first, options, only_baselines=choices.published == "baselines")
+        theirs = [run for run in theirs if any(metric in run.metrics for metric in metrics)]
+        return standings([*members, *theirs], metrics, sliced)
+    rows = standings(members, metrics, sliced)
+    return [*rows, *quoted_standings(first.spec.figures(first.release), rows[0].scores)]
+
+
+def _published_runs(run: Run, options: Options, only_baselines: bool) -> list[Run]:
+    """A shared task's runs, from the predictions that its organisers publish."""
     claims = [record.claim for record in run.records]
     return [
         Run(
@@ -149,65 +161,35 @@ def _published(run: Run, options: Options, which: Published) -> list[Run]:
             published=True,
         )
         for theirs in run.spec.reader(run.options(options)).published_runs(claims)
-        if which == "all" or theirs.baseline
+        if theirs.baseline or not only_baselines
     ]
 
 
-def _standings(runs: list[Run], metrics: Sequence[str], slices: Sequence[Slice]) -> list[Standing]:
-    columns = [column for part in (None, *slices) for column in _columns(runs, metrics, part)]
-    sign = -1 if runs[0].spec.higher_is_better(metrics[0]) is False else 1
-    merit = {n: sign * score.value for n, score in enumerate(columns[0]) if score.value is not None}
-    ranked = sorted(merit, key=lambda n: -merit[n])
-    statistics = {n: runs[n].tally.statistic(metrics[0]) for n in ranked}
-    pairs = list(combinations(ranked, 2))
-    p: list[dict[str, float]] = [{} for _ in runs]
-    tested = p_values([(statistics[a], statistics[b]) for a, b in pairs])
-    for (a, b), chance in zip(pairs, tested, strict=True):
-        p[a][runs[b].name] = p[b][runs[a].name] = chance
-    return [
-        Standing(
-            rank=1 + sum(other > merit[n] for other in merit.values()) if n in merit else None,
-            name=(run := runs[n]).name,
-            model=run.model,
-            value=columns[0][n].value,
-            low=columns[0][n].low,
-            high=columns[0][n].high,
-            official=run.official,
-            published=run.published,
-            submission=run.submission,
-            choices=run.choices,
-            notes=run.marks,
-            signature=run.signature or None,
-            not_apart_from=[name for name, chance in p[n].items() if chance >= SIGNIFICANCE],
-            p=p[n],
-            scores=[column[n] for column in columns],
+def _remarks_on_rows(
+    rows: Sequence[Standing], members: Sequence[Run], slices: Sequence[Slice], choices: BoardChoices
+) -> list[str]:
+    first, scores = members[0], rows[0].scores
+    remarks = []
+    if choices.metrics and not _named_metrics(choices.metrics, members):
+        remarks.append(f"This task has no {', '.join(choices.metrics)}.")
+    averaged = {(score.facet, score.slice) for score in scores if "macro_f1" in score.metric}
+    parts = [part for part in slices if (part.facet, part.name) in averaged]
+    if lacking := [part.name for part in parts if _lacks_a_label(first, part)]:
+        remarks.append(
+            "Macro-F1 averages over all the task's labels, so it cannot reach 1 where one is "
+            f"absent: {first_few(lacking, 20)}."
         )
-        for n in dict.fromkeys([*ranked, *range(len(runs))])
-    ]
+    if any(score.metric == "pair_rank_acc" for score in scores):
+        remarks.append(_ON_PAIR_RANKING)
+    if rows[0].p and (clusters := scores[0].clusters or 0) < MIN_CLUSTERS:
+        remarks.append(f"The clusters ({clusters}) are too few to tell the runs apart.")
+    if any(QUOTED in row.notes for row in rows):
+        remarks.append(_ON_QUOTED_ROWS)
+    if choices.published == "all" and not _BoardKind.of(first).official:
+        remarks.append("Published scores are shown only on a board of official runs.")
+    return remarks
 
 
-def _columns(runs: list[Run], metrics: Sequence[str], part: Slice | None) -> list[list[Score]]:
-    """For each metric, every run's score on the slice."""
-    tallies = [run.within(part.ids) if part else run.tally for run in runs]
-    facet, name = (part.facet, part.name) if part else (None, None)
-    columns = []
-    for metric in metrics:
-        having = {
-            n: tallies[n].statistic(metric) for n, r in enumerate(runs) if metric in r.metrics
-        }
-        found = dict(zip(having, estimates([*having.values()]), strict=True))
-        values = [each.value for each in found.values() if each.value is not None]
-        higher = runs[0].spec.higher_is_better(metric)
-        best = None if higher is None else (max if higher else min)(values, default=None)
-        counted = next(iter(having.values()))
-        pairs = int(cluster_sizes(counted).sum()) if metric.startswith("pair_") else None
-        blank = Score(metric, facet, name, len(tallies[0].records), pairs, None, None, None, False)
-        columns.append([_filled(blank, found.get(n), best) for n in range(len(runs))])
-    return columns
-
-
-def _filled(blank: Score, found: Estimate | None, best: float | None) -> Score:
-    if found is None or not (interval := found.interval()):
-        return blank
-    low, high = interval
-    return replace(blank, value=found.value, low=low, high=high, best=found.value == best)
+def _lacks_a_label(run: Run, part: Slice) -> bool:
+    present = {run.by_id[claim_id].claim.label for claim_id in part.ids}
+    return not present.issuperset(run.spec.setting.labels)

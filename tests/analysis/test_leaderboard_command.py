@@ -14,12 +14,15 @@ from in_process import (
     logged_run,
     refusal,
     results,
+    results_file,
     samples,
     write_lines,
 )
 from PIL import Image
-from sklearn.metrics import f1_score
-from support import write_csv
+from sklearn.metrics import f1_score, precision_recall_fscore_support, roc_auc_score
+from support import loaded, write_csv
+
+from lm_eval_claimtasks.analysis.rendering.latex_text import as_latex
 
 FORMATS = ("table", "markdown", "csv", "json", "latex")
 HOSTILE_NAME = r"[=weak|<b>] 5% \input{x} & $a_1^2$ #~"
@@ -233,3 +236,102 @@ def test_only_an_official_run_stands_among_the_published(labels_only, submission
     assert [(board["official"], len(board["runs"])) for board in boards] == [(True, 6), (False, 1)]
     (board,) = as_json("leaderboard", copy_with(run, tmp_path / "as", official=True), submission)
     assert (board["claims"], [run["rank"] for run in board["runs"]]) == (906, [1, 2, 2, 4, 5, 6, 7])
+
+
+@pytest.mark.parametrize(
+    ("text", "latex"),
+    [
+        ("10³", r"10\textsuperscript{3}"),
+        ("10⁻⁴", r"10\textsuperscript{$-$}\textsuperscript{4}"),
+        ("CO₂ in ㎡", r"CO\textsubscript{2} in m\textsuperscript{2}"),
+        ("1½", r"1{\scriptsize\,1/2}"),
+        ("2①", r"2\textcircled{\scriptsize 1}"),
+        ("x\N{COMBINING MACRON} ≠ λ", r"\={x} $\neq$ $\lambda$"),
+        ("Jose\N{COMBINING ACUTE ACCENT}\N{FULLWIDTH PERCENT SIGN} a--b", r"José\% a-{}-b"),
+        ("模型 ±5°", "模型 ±5°"),
+    ],
+)
+def test_latex_keeps_what_each_character_means(text, latex):
+    assert as_latex(text) == latex
+
+
+@pytest.fixture
+def scitab(real, tmp_path):
+    """The real SciTab rows, and a predictions file that is right on two claims in three."""
+    rows = json.loads((real / "full/scitab/sci_tab.json").read_text())
+    for n, row in enumerate(rows):
+        row["prediction"] = row["label"] if n % 3 else "refutes"
+    write_csv(tmp_path / "mine.csv", [{k: row[k] for k in ("id", "prediction")} for row in rows])
+    return rows, (tmp_path / "mine.csv", "--task", "scitab", "--data", real / "full")
+
+
+def test_each_label_has_precision_recall_and_f1_and_a_slice(scitab):
+    rows, arguments = scitab
+    labels = ["supports", "refutes", "not enough info"]
+    both = ([row[key] for row in rows] for key in ("label", "prediction"))
+    precision, recall, f1, counts = precision_recall_fscore_support(*both, labels=labels)
+    (board,) = as_json("leaderboard", *arguments, "--per-label", "--by", "gold")
+    scores = board["runs"][0]["scores"]
+    assert [score["metric"] for score in scores[:2]] == ["macro_f1", "precision_supports"]
+    expected = [value for label in zip(precision, recall, f1, strict=True) for value in label]
+    assert [score["value"] for score in scores[1:]] == pytest.approx([*expected, *recall])
+    slices = [(score["slice"], score["claims"], score["metric"]) for score in scores[10:]]
+    assert slices == [(label, count, "acc") for label, count in zip(labels, counts, strict=True)]
+    assert (scores[0]["clusters"], scores[-1]["clusters"]) == (80, 9)
+    recalls = csv_rows(*arguments, "--metric", "recall")
+    assert [float(row["value"]) for row in recalls] == pytest.approx(recall)
+    turned = shown("table", *arguments, "--per-label").splitlines()
+    assert turned[1].split()[:2] == ["Run", "mine"] and "f1_not_enough_info" in turned[13]
+
+
+def test_a_papers_rows_stand_unranked_beside_whole_runs_on_its_data(scitab, real, tmp_path):
+    _, arguments = scitab
+    mine, *theirs = as_json("leaderboard", *arguments)[0]["runs"]
+    assert mine["rank"] == 1 and len(theirs) == 6
+    assert all(row["published"] and row["rank"] is row["low"] is None for row in theirs)
+    assert {row["name"]: row["value"] for row in theirs}["Paper: GPT-4"] == 0.648
+    for layout in ((), ("--wide",)):
+        assert all("Paper: GPT-4" in shown(form, *arguments, *layout) for form in FORMATS)
+    for without in (("--published", "none"), ("--metric", "acc")):
+        assert len(as_json("leaderboard", *arguments, *without)[0]["runs"]) == 1
+    claims = loaded("climateviz_claim_only", real / "full").claims
+    write_csv(file := tmp_path / "charts.csv", [{"id": c.id, "prediction": "NEI"} for c in claims])
+    charts = csv_rows(file, "--task", "climateviz_ct", "--data", real / "full")
+    assert [float(row["value"]) for row in charts[1:]] == [0.927, 0.893, 0.778, 0.762]
+
+
+def test_a_pilots_missing_claims_count_as_wrong(scitab):
+    rows, (file, *arguments) = scitab
+    write_csv(file, [{"id": row["id"], "prediction": row["label"]} for row in rows[:100]])
+    (board,) = as_json("leaderboard", file, *arguments, "--metric", "acc")
+    assert (board["claims"], board["runs"][0]["value"]) == (1224, 100 / 1224)
+    assert "1,124 claims left out" in board["runs"][0]["notes"]
+
+
+def test_only_runs_with_probabilities_are_ranked_by_them(labels_only, submission, tmp_path):
+    gold = {row["id"]: row["label"] == "Supported" for row in labels_only["samples"]}
+    chances = {name: (n % 7 + 3 * gold[name]) / 10 for n, name in enumerate(gold)}
+    rows = [{"id": n, "prediction": "Supported", "probability": p} for n, p in chances.items()]
+    write_csv(file := tmp_path / "sure.csv", rows)
+    (board,) = as_json("leaderboard", submission, file, "--metric", "pair_rank_acc,auroc")
+    assert [run["rank"] for run in board["runs"]] == [1, None]
+    assert any("cannot be set against pair_acc" in remark for remark in board["remarks"])
+    area = board["runs"][0]["scores"][1]
+    assert area["value"] == pytest.approx(roc_auc_score([*gold.values()], [*chances.values()]))
+    assert area["low"] < area["value"] < area["high"]
+    (board,) = as_json("leaderboard", submission, file)
+    assert (board["metric"], board["runs"][-1]["name"]) == ("pair_acc", "sure")
+    assert "logprobs=True" in refusal("leaderboard", submission, "--metric", "auroc")
+
+
+def test_wide_keeps_models_of_one_name_apart_by_their_ids(tmp_path):
+    tasks = list(results(FORMAT_1)["configs"])[:2]
+    for folder, model_id, task in [("a", "v1", 0), ("b", "v2", 1), ("c", "v1", 1), ("d", "v3", 0)]:
+        run = copy_with(FORMAT_1, tmp_path / folder, model="m")
+        content = results(run)
+        content["configs"] = {tasks[task]: content["configs"][tasks[task]]}
+        content["configs"][tasks[task]]["metadata"]["claimtasks_model_id"] = model_id
+        results_file(run).write_text(json.dumps(content))
+    rows = as_json("leaderboard", tmp_path, "--wide")["runs"]
+    filled = {row["run"]: set(row["scores"]) for row in rows}
+    assert filled == {"m, v1": set(tasks), "m, v2": {tasks[1]}, "m, v3": {tasks[0]}}
