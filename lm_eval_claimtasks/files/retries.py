@@ -17,6 +17,7 @@ FEW_TRIES = 3
 _PASSING_STATUSES = (408, 409, 425, 429)
 _LASTING_STATUSES = (501, 505)
 _SECONDS_BETWEEN_NOTICES = 30
+_LONGEST_SHOWN = 500
 _backoff = wait_exponential_jitter(initial=1, max=30, jitter=0.25)
 _noticed: dict[str, float] = {}
 
@@ -35,23 +36,25 @@ class Outlook(Enum):
 @dataclass(eq=False)
 class Failure(Exception):
     cause: str
+    """Whole, so that the secrets in it can be found. It is cut short only when it is shown."""
     outlook: Outlook
     status: int | None = None
     retry_after: float | None = None
     tries: int = 1
 
     def __str__(self) -> str:
-        return self.cause
+        shown = self.cause[:_LONGEST_SHOWN]
+        if self.retry_after and self.retry_after > PATIENCE_SECONDS:
+            shown += f" (the server asks for a wait of {self.retry_after / 60:,.0f} minutes)"
+        return shown
 
     @classmethod
     def of_response(cls, status: int, headers: Mapping[str, str], said: str) -> "Failure":
-        """`said` is the server's own words, with no secret in them."""
+        """`said` is the server's own words."""
         passing = status in _PASSING_STATUSES or (status >= 500 and status not in _LASTING_STATUSES)
-        cause = f"HTTP {status} {' '.join(said.split()):.500}".strip()
-        wait = _retry_after(headers)
-        if wait and wait > PATIENCE_SECONDS:
-            cause += f" (the server asks for a wait of {wait / 60:,.0f} minutes)"
-        return cls(cause, Outlook.PASSING if passing else Outlook.LASTING, status, wait)
+        outlook = Outlook.PASSING if passing else Outlook.LASTING
+        cause = " ".join([f"HTTP {status}", *said.split()])
+        return cls(cause, outlook, status, _retry_after(headers))
 
 
 def patiently(
@@ -67,7 +70,8 @@ def patiently(
         nonlocal doubtful
         failure = _failure(state)
         failure.tries = state.attempt_number
-        doubtful += failure.outlook is Outlook.DOUBTFUL
+        if failure.outlook is Outlook.DOUBTFUL:
+            doubtful += 1
         if failure.outlook is Outlook.LASTING:
             return True
         if tries is not None:
@@ -75,7 +79,7 @@ def patiently(
         return doubtful >= FEW_TRIES or state.idle_for + state.upcoming_sleep > PATIENCE_SECONDS
 
     def notice(state: RetryCallState) -> None:
-        # Many threads wait for one server, and one of them speaks for all.
+        # Many threads may wait for one server, and one warning is enough.
         if time.monotonic() >= _noticed.get(what, 0):
             _noticed[what] = time.monotonic() + _SECONDS_BETWEEN_NOTICES
             wait = state.upcoming_sleep
@@ -100,7 +104,8 @@ def _failure(state: RetryCallState) -> Failure:
 def _wait(state: RetryCallState) -> float:
     if (asked := _failure(state).retry_after) is None:
         return _backoff(state)
-    return max(asked, min(0.05 * state.attempt_number, 5))  # A lasting 0 must not make a flood.
+    # A server that keeps asking for no wait must not be flooded.
+    return max(asked, min(0.05 * state.attempt_number, 5))
 
 
 def _retry_after(headers: Mapping[str, str]) -> float | None:

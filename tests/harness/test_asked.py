@@ -11,6 +11,7 @@ from lm_eval.tasks import TaskManager
 from support import Agreeable, about, edit_json, evaluate, metadata, own_task, read_csv
 
 from lm_eval_claimtasks.core.errors import ClaimTasksError
+from lm_eval_claimtasks.core.reply import Usage
 from lm_eval_claimtasks.harness.task import ClaimTask
 
 TASK = "climateviz_ct"
@@ -33,8 +34,7 @@ def without(settings, name):
         ("local", "mock", "", GREEDY),
         ("openai", "Qwen/Qwen2.5-VL-7B-Instruct", "", OPENAI),
         ("openai", "gpt-4.5", "until=END", OPENAI | {"stop": ["END"]}),
-        ("openai", "gpt-5-chat-latest", "", OPENAI),
-        ("openai", "gpt-5-mini", "", OPENAI | {"temperature": 1}),
+        ("openai", "gpt-5.4", "", OPENAI),
         ("openai", "o4-mini", "temperature=None", without(OPENAI, "temperature")),
         ("local", "mock", "max_tokens=8", GREEDY | {"max_tokens": 8}),
         ("local", "mock", "max_new_tokens=8", GREEDY | {"max_tokens": 8}),
@@ -63,9 +63,12 @@ def test_anthropics_own_api_gets_no_null_stop_and_no_seed(server, generated):
     sent = []
 
     def handle(handler):
+        if handler.command == "GET":
+            return 404, (), b""
         sent.append(json.loads(handler.rfile.read(int(handler.headers["Content-Length"]))))
         content = [{"type": "thinking", "thinking": "Hm."}, {"type": "text", "text": "NEI"}]
         usage = {"input_tokens": 9, "output_tokens": 4}
+        usage |= {"cache_read_input_tokens": 20, "cache_creation_input_tokens": 300}
         body = {"content": content, "stop_reason": "end_turn", "usage": usage}
         return 200, (), json.dumps(body).encode()
 
@@ -74,7 +77,7 @@ def test_anthropics_own_api_gets_no_null_stop_and_no_seed(server, generated):
     (line,) = evaluate(server, generated, "climateviz_tt", **more)["samples"]["climateviz_tt"]
     assert sent[0].keys() == {"model", "messages", "max_tokens", "temperature"}
     assert (line["prediction"], line["reasoning"], line["finish_reason"]) == ("NEI", "Hm.", "stop")
-    assert line["usage"] == {"prompt_tokens": 9, "completion_tokens": 4}
+    assert Usage(**line["usage"]) == Usage(329, 4, cached_tokens=20, cache_write_tokens=300)
 
 
 @pytest.mark.parametrize(
@@ -90,12 +93,8 @@ def test_anthropics_own_api_gets_no_null_stop_and_no_seed(server, generated):
         ({"gen_kwargs": {"until": list("vwxyz")}}, "would not send"),
         ({"gen_kwargs": "n=5"}, "repeats"),
         (
-            {
-                "model": "openai-chat-completions",
-                "model_args": {"model": "o3", "api_key": "k"},
-                "gen_kwargs": "temperature=0.5",
-            },
-            "no temperature but 1",
+            {"model": "local-completions", "model_args": {"tokenizer_backend": "none"}},
+            "Use --model local-chat-completions",
         ),
     ],
 )
@@ -253,7 +252,7 @@ def test_a_task_refuses_to_run_unsupervised(server, generated):
     lm_eval.evaluate(lm, loaded, limit=1, apply_chat_template=True)
     with pytest.raises(ClaimTasksError, match="refuses to run"):
         lm_eval.evaluate.__wrapped__(lm=lm, task_dict=loaded, limit=1, apply_chat_template=True)
-    assert [len(seen.images) for seen in server.seen] == [2]
+    assert [len(seen.images) for seen in server.seen] == [2, 2]  # A claim and its follow-up.
 
 
 def test_the_data_is_read_once(generated, monkeypatch):

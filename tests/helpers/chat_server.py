@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import json
+import math
 import threading
 import time
 from dataclasses import dataclass
@@ -17,6 +18,8 @@ class Seen:
     images: list
     settings: dict
     key: str | None = None
+    messages: list | None = None
+    """As they were sent, with each image's digest in place of its data."""
 
     @property
     def text(self):
@@ -29,7 +32,7 @@ class Seen:
 
 @dataclass
 class Raw:
-    """A response other than a plain reply."""
+    """A response other than a plain reply. A body of bytes is sent as it is."""
 
     body: object
     status: int = 200
@@ -41,6 +44,20 @@ def completion(content, finish_reason="stop", usage=None, **more):
     choice = {"index": 0, "message": message, "finish_reason": finish_reason}
     counts = usage and dict(zip(("prompt_tokens", "completion_tokens"), usage, strict=True))
     return Raw({"choices": [choice], "usage": counts})
+
+
+def with_logprobs(text, shares=None):
+    """A reply of one token. `shares` are the probabilities of the alternatives to it."""
+    top = [{"token": token, "logprob": math.log(p)} for token, p in (shares or {text: 1}).items()]
+    (chosen,) = (each for each in top if each["token"] == text)
+    response = completion(text)
+    response.body["choices"][0]["logprobs"] = {"content": [chosen | {"top_logprobs": top}]}
+    return response
+
+
+def event_stream(*chunks):
+    events = [json.dumps(chunk, ensure_ascii=False) for chunk in chunks]
+    return Raw("".join(f"data: {event}\r\n\r\n" for event in [*events, "[DONE]"]).encode())
 
 
 def digest(content):
@@ -117,13 +134,15 @@ class ChatServer(Loopback):
         if handler.command == "GET":
             return self.get(handler.path.partition("?")[0])
         payload = json.loads(handler.rfile.read(int(handler.headers["Content-Length"])))
-        seen = Seen([], [], payload, handler.headers["Authorization"])
-        for message in payload.pop("messages"):
+        seen = Seen([], [], payload, handler.headers["Authorization"], payload.pop("messages"))
+        for message in seen.messages:
             content = message["content"]
             parts = [{"text": content}] if isinstance(content, str) else content
             seen.turns.append((message["role"], "".join(p.get("text", "<img>") for p in parts)))
-            urls = [part["image_url"]["url"] for part in parts if "image_url" in part]
-            seen.images += [self.keep(base64.b64decode(url.partition(",")[2])) for url in urls]
+            for image in [part["image_url"] for part in parts if "image_url" in part]:
+                content = base64.b64decode(image["url"].partition(",")[2])
+                seen.images.append(self.keep(content))
+                image["url"] = digest(content)
         self.seen.append(seen)
         reply = self.answer(seen)
         raw = reply if isinstance(reply, Raw) else completion(reply)
@@ -131,4 +150,4 @@ class ChatServer(Loopback):
         body = raw.body
         if self.served_model and isinstance(body, dict):
             body = {"model": self.served_model, **body}
-        return raw.status, headers, json.dumps(body).encode()
+        return raw.status, headers, body if isinstance(body, bytes) else json.dumps(body).encode()

@@ -19,8 +19,8 @@ _CREDENTIAL_IN_URL = re.compile(
 )
 _URL_WITH_QUERY = re.compile(r"(?P<start>://[^\s?]*\?)(?P<query>[^\s#]+)")
 _HIDDEN = "(hidden)"
-# A shorter query value, such as the 1 of `v=1`, is hidden only where it stands after its name.
-_SHORTEST_BARE_VALUE = 6
+# A shorter one, such as the 1 of `?v=1` or the x of `api_key=x`, also occurs in ordinary text.
+_SHORTEST_DISTINCT_SECRET = 6
 
 Arguments = TypeVar("Arguments", bound=str | Mapping[str, Any] | None)
 
@@ -34,7 +34,10 @@ def without_secrets(text: str, model_args: str | Mapping[str, object] | None) ->
     shown_as = dict(_replacements(parsed(model_args)))
     for secret in sorted(filter(None, shown_as), key=len, reverse=True):
         for spelling in _spellings(secret):
-            text = text.replace(spelling, shown_as[secret])
+            if len(spelling) >= _SHORTEST_DISTINCT_SECRET or not spelling.isalnum():
+                text = text.replace(spelling, shown_as[secret])
+            else:
+                text = re.sub(rf"\b{spelling}\b", _HIDDEN, text)
     return text
 
 
@@ -100,7 +103,7 @@ def _replacements_in_address(url: str) -> Iterator[tuple[str, str]]:
         yield f"?{found['query']}", f"?{_shown_query(found['query'])}"
         for field in found["query"].split("&"):
             value = field.partition("=")[2].strip("=") or field
-            if len(value) >= _SHORTEST_BARE_VALUE:
+            if len(value) >= _SHORTEST_DISTINCT_SECRET:
                 yield value, _HIDDEN
 
 

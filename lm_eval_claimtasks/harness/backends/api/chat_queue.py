@@ -1,70 +1,101 @@
-"""Requests as chat messages, with each image encoded once and a little ahead of its use."""
+"""The requests that are still to be sent, with each image encoded once and ahead of its use."""
 
-import base64
-import json
 import os
 import threading
-from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections import deque
+from collections.abc import Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, Self
+from itertools import islice
 
-from lm_eval.models.api_models import JsonChatStr
-
-from lm_eval_claimtasks.core.claims import IMAGE
 from lm_eval_claimtasks.files.images import Picture
-from lm_eval_claimtasks.harness.requests.markup import restore_placeholders
+from lm_eval_claimtasks.harness.backends.api.chat_messages import Messages, chat_messages, data_url
+from lm_eval_claimtasks.harness.backends.api.prompt_caching import shared_prefixes
 from lm_eval_claimtasks.harness.requests.request import Request
-
-Messages = list[dict[str, Any]]
 
 _REQUESTS_AHEAD = 8
 
 
+@dataclass(frozen=True)
+class Conversation:
+    """A request, with what its follow-up needs too."""
+
+    first: Request
+    urls: Mapping[Picture, str]
+    breakpoints: Sequence[int]
+
+    def messages(self, request: Request) -> Messages | None:
+        return chat_messages(request, self.urls, self.breakpoints)
+
+
 class ChatQueue:
-    """For several threads to take from. It holds only the images of the next few requests."""
+    """For several threads to take from. It holds only the images of the next few requests.
 
-    def __init__(self, requests: Sequence[Request]) -> None:
-        self._requests = requests
-        self._next = 0
-        self._taking = threading.Lock()
+    With explicit prompt caching, the first request with a shared prefix goes ahead of the others:
+    sent side by side, each would miss the provider's cache and pay for writing to it.
+    """
+
+    def __init__(self, requests: Sequence[Request], workers: int) -> None:
+        self._ready = deque(requests)
+        self._prefixes = shared_prefixes(requests)
+        self._written: set[int] = set()
+        self._held_back: dict[int, list[Request]] = {}
+        """By the key of the prefix that is being written."""
+        self._is_closed = False
+        self._changed = threading.Condition()
         self._encoders = ThreadPoolExecutor(min(4, os.cpu_count() or 1))
-        most_images = max((len(request.pictures) for request in requests), default=0)
-        room = most_images + 2 * _REQUESTS_AHEAD
-        self._encoding = lru_cache(room)(lambda each: self._encoders.submit(_image_part, each))
+        room = max((len(request.pictures) for request in requests), default=0) + 2 * _REQUESTS_AHEAD
+        if self._prefixes:  # Each worker may be writing a prefix whose image is needed again.
+            room += 2 * workers
+        self._encoding = lru_cache(room)(self._encode)
 
-    def __enter__(self) -> Self:
-        return self
+    def close(self) -> None:
+        """From now on, `take` returns None."""
+        with self._changed:
+            self._is_closed = True
+            self._changed.notify_all()
+        self._encoders.shutdown(wait=False)
 
-    def __exit__(self, *_error: object) -> None:
-        self._encoders.shutdown(wait=False, cancel_futures=True)
+    def take(self) -> Conversation | None:
+        """The next request, or None at the end. Call `release` once it has been answered."""
+        with self._changed:
+            request = self._next_request()
+            if request is None:
+                return None
+            encodings = {picture: self._encoding(picture) for picture in request.pictures}
+            for upcoming in islice(self._ready, _REQUESTS_AHEAD - 1):
+                for picture in upcoming.pictures:
+                    self._encoding(picture)
+        urls = {picture: encoding.result() for picture, encoding in encodings.items()}
+        breakpoints = [prefix.last_piece for prefix in self._prefixes.get(request, ())]
+        return Conversation(request, urls, breakpoints)
 
-    def take(self) -> tuple[Request, Messages | None] | None:
-        with self._taking:
-            upcoming = self._requests[self._next : self._next + _REQUESTS_AHEAD]
-            self._next += 1
-            images = [list(map(self._encoding, request.pictures)) for request in upcoming]
-        if not upcoming:
-            return None
-        return upcoming[0], _messages(upcoming[0], (image.result() for image in images[0]))
+    def release(self, request: Request) -> None:
+        """Let the requests go that wait for this one."""
+        with self._changed:
+            for key in self._unwritten(request):
+                self._written.add(key)
+                self._ready.extendleft(reversed(self._held_back.pop(key)))
+                self._changed.notify_all()
 
-
-def _image_part(picture: Picture) -> dict[str, Any]:
-    media_type, content = picture.encode()
-    url = f"data:{media_type};base64,{base64.b64encode(content).decode()}"
-    return {"type": "image_url", "image_url": {"url": url, "detail": "auto"}}
-
-
-def _messages(request: Request, images: Iterator[dict[str, Any]]) -> Messages | None:
-    """The chat, with each image where its placeholder stood. None for a plain prompt."""
-    if not isinstance(request.prompt, JsonChatStr):
+    def _next_request(self) -> Request | None:
+        while not self._is_closed and (self._ready or self._held_back):
+            if not self._ready:
+                self._changed.wait()
+                continue
+            request = self._ready.popleft()
+            unwritten = self._unwritten(request)
+            if being_written := [key for key in unwritten if key in self._held_back]:
+                self._held_back[being_written[0]].append(request)
+                continue
+            self._held_back |= {key: [] for key in unwritten}
+            return request
         return None
-    messages: Messages = json.loads(request.prompt.prompt)
-    for message in messages:
-        texts = message["content"].split(IMAGE) if request.pictures else [message["content"]]
-        parts = []
-        for index, text in enumerate(map(restore_placeholders, texts)):
-            parts += [next(images)] if index else []
-            parts += [{"type": "text", "text": text}] if text else []
-        message["content"] = parts if len(texts) > 1 else restore_placeholders(texts[0])
-    return messages
+
+    def _unwritten(self, request: Request) -> list[int]:
+        prefixes = self._prefixes.get(request, ())
+        return [prefix.key for prefix in prefixes if prefix.key not in self._written]
+
+    def _encode(self, picture: Picture) -> Future[str]:
+        return self._encoders.submit(data_url, picture)

@@ -9,7 +9,7 @@ import time
 from email.utils import formatdate
 
 import pytest
-from chat_server import ChatServer, Raw, completion
+from chat_server import ChatServer, Raw, completion, event_stream
 from support import Oracle, evaluate
 
 from lm_eval_claimtasks.core.errors import ClaimTasksError
@@ -106,8 +106,8 @@ def test_the_servers_own_wait_is_kept(server, generated, clock, header, seconds)
         (401, "no such key", "API key"),
         (404, "no such model", "Check `model`"),
         (429, "insufficient_quota", "out of credit"),
-        (400, "Unknown name seed", "seed=None"),
-        (400, "temperature is deprecated", "temperature=None"),
+        (400, "You have reached your specified API usage limits", "spend limit"),
+        (429, "enforced_spend_limit_reached", "spend limit"),
         (400, "maximum context length is 4096", "longer context"),
         (400, "max_tokens cannot be greater than max_model_len", "longer context"),
         (400, "image exceeds 5 MB", "max_image_side"),
@@ -121,6 +121,55 @@ def test_a_lasting_error_comes_at_once_with_the_servers_words_and_its_cure(
     with pytest.raises(ClaimTasksError, match=f"(?s)HTTP {status} .*{words}.*{cure}") as raised:
         evaluate(server, generated, TASK)
     assert len(server.seen) == 1 and "retr" not in str(raised.value)
+
+
+def test_a_spend_limit_stops_a_tolerant_run(server, generated):
+    spent = Raw({"error": {"message": "You have reached your specified API usage limits."}}, 400)
+    server.answer = failing(lambda _: spent, lambda turn: turn > 1, lambda _: "NEI")
+    with pytest.raises(ClaimTasksError, match="spend limit"):
+        evaluate(server, generated, TASK, TOLERANT, limit=6)
+    assert len(server.seen) == 3
+
+
+def beside(fields=(), in_choice=()):
+    (choice,) = completion("").body["choices"]
+    return Raw({"choices": [choice | dict(in_choice)], **dict(fields)})
+
+
+NOT_REPLIES = [
+    Raw({"detail": "Rate limit exceeded"}),
+    Raw({"message": "Internal error"}),
+    Raw({"choices": []}),
+    Raw([]),
+    beside({"error": {"message": "upstream failed"}}),
+    beside(in_choice={"error": {"message": "upstream failed"}}),
+    completion("", "SAFETY"),
+    completion("refute", "RECITATION"),
+    completion("", "content_filter: PROHIBITED_CONTENT"),
+    completion("refute", "insufficient_system_resource"),
+    completion("refute", "a_reason_of_next_year"),
+    completion("", None),
+    completion("refute", None),  # From a server that has given finish reasons.
+    event_stream({"choices": [{"delta": {"content": "refute"}}]}),
+    event_stream({"choices": [{"delta": {"content": "refute"}}]}, {"error": "upstream failed"}),
+]
+
+
+def test_only_a_finished_reply_is_scored_or_cached(server, generated, tmp_path):
+    """Every second response is one of the faults, until each has been given."""
+    faults, turns, right = list(NOT_REPLIES), itertools.count(), Oracle(generated)
+    server.answer = lambda seen: faults.pop() if next(turns) % 2 and faults else right(seen)
+    more = {"options": {"follow_up": False}, "use_cache": str(tmp_path / "c"), "limit": 20}
+    for _ in range(2):
+        assert evaluate(server, generated, TASK, **more)["results"][TASK]["acc,none"] == 1
+        assert len(server.seen) == 20 + len(NOT_REPLIES)
+
+
+def test_a_reply_that_reaches_the_limit_is_cut_off_whatever_the_server_says(server, generated):
+    counts = iter([511, 512])
+    server.answer = lambda _: completion("NEI", "stop", (100, next(counts)))
+    samples = evaluate(server, generated, TASK, {"follow_up": False}, limit=2)["samples"][TASK]
+    assert [sample["finish_reason"] for sample in samples] == ["stop", "length"]
 
 
 def test_random_500s_are_not_blamed_on_a_claim(server, generated):
@@ -209,8 +258,8 @@ def test_a_low_parse_rate_gets_one_warning_with_its_cause(server, generated, cap
 def test_odd_but_valid_replies_are_kept(server, generated):
     replies = iter([[{"type": "text", "text": "NEI"}], "NEI \ud83d", ""])
     server.answer = lambda _: completion(next(replies))
-    samples = evaluate(server, generated, TASK, limit=3)["samples"][TASK]
-    assert [sample["filtered_resps"][0] for sample in samples] == ["NEI", "NEI \ufffd", ""]
+    samples = evaluate(server, generated, TASK, {"follow_up": False}, limit=3)["samples"][TASK]
+    assert {sample["filtered_resps"][0] for sample in samples} == {"NEI", "NEI \ufffd", ""}
 
 
 def test_the_openai_backend_sends_both_images(server, generated, monkeypatch):
@@ -226,6 +275,7 @@ def test_a_null_from_a_completions_server_is_not_scored(server, generated):
         handler.rfile.read(int(handler.headers["Content-Length"]))
         and (200, (), b'{"choices": [{"index": 0, "text": null}]}')
     )
-    plain = {"model": "local-completions", "model_args": {"tokenizer_backend": "none"}}
+    arguments = {"tokenizer_backend": "none", "base_url": f"{server.url}/v1/completions"}
+    plain = {"model": "local-completions", "model_args": arguments}
     with pytest.raises(ClaimTasksError, match="null or filtered"):
         evaluate(server, generated, "climateviz_tt", apply_chat_template=False, **plain)
