@@ -1,17 +1,20 @@
 """`claimtasks cost`: what a run's tokens cost, and what the whole split will."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from lm_eval_claimtasks.analysis.reading.runs import Run
-from lm_eval_claimtasks.core.reply import Usage, total_usage
-from lm_eval_claimtasks.scoring.metrics import Statistic
-from lm_eval_claimtasks.scoring.statistics.bootstrap import estimates
+from lm_eval_claimtasks.core.reply import Reply, Usage, total_usage
+from lm_eval_claimtasks.scoring.statistics.standard_errors import reach
+from lm_eval_claimtasks.scoring.statistics.statistic import Statistic
 
 _MILLION = 1e6
 _FEW_CLUSTERS = 10
+_WRITE_PRICE_RATIO = 1.25
+"""To the input price, at OpenAI and at Anthropic."""
 
 
 @dataclass(frozen=True)
@@ -20,11 +23,24 @@ class Prices:
 
     input: float
     output: float
+    cached: float | None = None
+    """The input price by default."""
+    cache_write: float | None = None
+    """`_WRITE_PRICE_RATIO` times the input price by default."""
 
     def of(self, usage: Usage | None) -> float:
         if usage is None:
             return 0.0
-        return (usage.prompt_tokens * self.input + usage.completion_tokens * self.output) / _MILLION
+        cached = self.input if self.cached is None else self.cached
+        write = self.input * _WRITE_PRICE_RATIO if self.cache_write is None else self.cache_write
+        plain_tokens = max(0, usage.prompt_tokens - usage.cached_tokens - usage.cache_write_tokens)
+        total = (
+            plain_tokens * self.input
+            + usage.cached_tokens * cached
+            + usage.cache_write_tokens * write
+            + usage.completion_tokens * self.output
+        )
+        return total / _MILLION
 
 
 @dataclass(frozen=True)
@@ -50,14 +66,10 @@ def cost(run: Run, prices: Prices) -> Cost:
             "The run has no token counts: its backend gave none, or it is from an older version."
         )
         return Cost(run, [cause])
-    spent, remarks = prices.of(usage), []
-    if lacking := sum(reply.usage is None for reply in replies):
-        remarks.append(
-            f"{lacking:,} of {len(replies):,} replies have no token counts. They are left out of "
-            "what was spent, and estimated for the whole split."
-        )
-    if cut_off := sum(reply.cut_off for reply in replies):
-        remarks.append(f"{cut_off:,} replies were cut off. A higher token limit will cost more.")
+    spent, remarks = (
+        prices.of(usage),
+        _remarks_on_replies(replies) + _remarks_on_prices(usage, prices),
+    )
     by_cluster = defaultdict(list)
     for record in records:
         if counted := [reply for reply in record.replies if reply.usage]:
@@ -69,6 +81,11 @@ def cost(run: Run, prices: Prices) -> Cost:
     whole = known * claims / known_claims
     if claims == known_claims:
         return Cost(run, remarks, usage, spent, whole, whole, whole)
+    if prices.cached is not None and len(run.records) < run.size:
+        remarks.append(
+            "A pilot's claims share few charts, so it reads less from the provider's cache than "
+            "the whole split will. The estimate does not allow for that saving."
+        )
     if len(totals) == 1:
         remarks.append("The claims are all from one cluster, which gives no interval. Run more.")
         return Cost(run, remarks, usage, spent, whole)
@@ -78,8 +95,34 @@ def cost(run: Run, prices: Prices) -> Cost:
         )
     # What is known has no error, hence the finite-population correction.
     scale = (claims * (claims - known_claims)) ** 0.5
-    (mean,) = estimates([Statistic(totals, lambda summed: summed[:, 0] / summed[:, 1])])
-    down, up = mean.reach()
+    down, up = reach(Statistic(totals))
     return Cost(
         run, remarks, usage, spent, whole, max(spent, whole - scale * down), whole + scale * up
     )
+
+
+def _remarks_on_replies(replies: Sequence[Reply]) -> list[str]:
+    remarks = []
+    if lacking := sum(reply.usage is None for reply in replies):
+        remarks.append(
+            f"{lacking:,} of {len(replies):,} replies have no token counts. They are left out of "
+            "what was spent, and estimated for the whole split."
+        )
+    if cut_off := sum(turn.cut_off for reply in replies for turn in reply.turns):
+        remarks.append(f"{cut_off:,} replies were cut off. A higher token limit will cost more.")
+    return remarks
+
+
+def _remarks_on_prices(usage: Usage, prices: Prices) -> list[str]:
+    remarks = []
+    if usage.cached_tokens and prices.cached is None:
+        remarks.append(
+            f"{usage.cached_tokens:,} cached tokens are counted at the full input price. "
+            "Give theirs with --cached-price."
+        )
+    if usage.cache_write_tokens and prices.cache_write is None:
+        remarks.append(
+            f"{usage.cache_write_tokens:,} tokens written to the cache are counted at "
+            f"{_WRITE_PRICE_RATIO} times the input price. For another, give --cache-write-price."
+        )
+    return remarks

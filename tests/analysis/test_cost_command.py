@@ -81,6 +81,24 @@ def test_a_price_is_a_number(wrong):
     assert "--input-price" in refusal("cost", FORMAT_1, *PRICES, "--input-price", wrong)
 
 
+@pytest.mark.slow
+def test_cached_and_written_tokens_of_both_turns_have_their_own_prices(pilot, tmp_path):
+    second = Reply("NEI", "stop", Usage(1100, 1, cached_tokens=900))
+    first = Reply("Hm.", "stop", Usage(1000, 9, cache_write_tokens=900), follow_up=second)
+    lines = samples(run := shutil.copytree(pilot, tmp_path / "run"), TASK)
+    write_lines(samples_file(run, TASK), [line | {"draws": [first.as_json()]} for line in lines])
+
+    def spent(*more):
+        return as_json("cost", run, *PRICES, *more)[TASK]["spent"] * 1e6 / len(lines)
+
+    plain = 300 * 2 + 10 * 10
+    assert spent() == pytest.approx(plain + 900 * 2 + 900 * 2.5)
+    assert spent("--cached-price", 0.2) == pytest.approx(plain + 900 * 0.2 + 900 * 2.5)
+    assert spent("--cached-price", 0, "--cache-write-price", 3) == pytest.approx(plain + 900 * 3)
+    shown = claimtasks("cost", run, *PRICES).out
+    assert "Cached" in shown and "10,800 cached tokens" in shown
+
+
 def test_every_draw_is_paid_for():
     found = cost(run_of([[[10, 20, 30]], [[5, None, 15]]], size=4), A_TOKEN_EACH)
     assert (found.spent, found.whole_split) == (80, 2 * (60 + 30))
