@@ -21,7 +21,7 @@ _READ = (
     "logprobs",
     "top_logprobs",
 )
-_INSTEAD = {
+_UNSUPPORTED = {
     "n": "for several draws, set `repeats` in the task's YAML",
     "num_return_sequences": "for several draws, set `repeats` in the task's YAML",
     "max_length": "it counts the prompt too; use max_gen_toks",
@@ -54,16 +54,18 @@ class Decoding:
     def read(
         cls, defaults: Mapping[str, Any], chosen: Mapping[str, Any], seed: int = DEFAULT_SEED
     ) -> "Decoding":
-        replaced = LIMIT_NAMES if chosen.keys() & LIMIT_NAMES else ()
-        given = {**{k: v for k, v in defaults.items() if k not in replaced}, **chosen}
+        if chosen.keys() & LIMIT_NAMES:  # Under any name, it replaces the default limit.
+            defaults = {k: v for k, v in defaults.items() if k not in LIMIT_NAMES}
+        given = {**defaults, **chosen}
         other = {k: v for k, v in sorted(given.items()) if k not in _READ and v is not None}
         refuse(
-            (f"{k}: {why}" for k, why in _INSTEAD.items() if other.get(k) not in (None, False)),
+            (f"{k}: {why}" for k, why in _UNSUPPORTED.items() if other.get(k) not in (None, False)),
             "Generation settings that cannot take effect",
             "Take them out.",
         )
         temperature = _number("temperature", given.get("temperature", 0.0), float, 0)
-        sample = given.get("do_sample") if "temperature" not in chosen else chosen.get("do_sample")
+        # A chosen temperature overrides the default `do_sample`.
+        sample = chosen.get("do_sample") if "temperature" in chosen else given.get("do_sample")
         if sample is not None and temperature is not None and bool(sample) != (temperature > 0):
             raise ClaimTasksError(
                 f"do_sample={sample} and temperature={temperature} contradict each other. "
@@ -71,14 +73,14 @@ class Decoding:
             )
         own_seed = _number("seed", given.get("seed"), int, 0)
         return cls(
-            _limit(given),
-            temperature,
-            tuple(map(str, always_iterable(given.get("until")))),
-            seed if own_seed is None else own_seed,
-            other,
-            given,
-            frozenset(chosen),
-            bool(given.get("logprobs") or given.get("top_logprobs")),
+            limit=_limit(given),
+            temperature=temperature,
+            until=tuple(map(str, always_iterable(given.get("until")))),
+            seed=seed if own_seed is None else own_seed,
+            other=other,
+            given=given,
+            chosen=frozenset(chosen),
+            logprobs=bool(given.get("logprobs") or given.get("top_logprobs")),
         )
 
     @property
@@ -97,7 +99,8 @@ class Decoding:
         )
 
     def leaves_out(self, name: str) -> bool:
-        return self.given.get(name, ...) is None
+        """Whether a setting was given as None, so that it is not sent."""
+        return name in self.given and self.given[name] is None
 
     def seed_for(self, *draw: object) -> int:
         """A seed of its own for each draw, which no draw of another run shares."""

@@ -2,6 +2,7 @@
 
 import difflib
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Literal
@@ -75,7 +76,9 @@ class Options(BaseModel):
 
 
 def is_meant_for_us(key: object) -> bool:
-    return "".join(filter(str.isalpha, str(key).lower())).startswith("claimtask")
+    """Misspelled keys included, such as `claim-tasks_data`, so that they can be refused."""
+    letters = re.sub("[^a-z]", "", str(key).lower())
+    return letters.startswith("claimtask")
 
 
 def flag(name: str, value: str = "true") -> str:

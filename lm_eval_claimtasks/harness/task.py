@@ -80,13 +80,14 @@ class ClaimTask(ConfigurableTask):
         self.config.generation_kwargs = generation_kwargs(config, self._usual)
         self._triplet_scorer = self.spec.triplet_scorer(self.options)
         self._is_predict_only = False
-        self._choose_metrics(has_probabilities=False)
+        self.has_probabilities = False
+        self._choose_metrics()
 
-    def _choose_metrics(self, has_probabilities: bool) -> None:
+    def _choose_metrics(self) -> None:
         if self._is_predict_only:
             return
         claims, setting = self.loaded.claims, self.spec.setting
-        more = probability_metrics(claims, setting) if has_probabilities else ()
+        more = probability_metrics(claims, setting) if self.has_probabilities else ()
         self.aggregator = Aggregator(self.spec, self._triplet_scorer, more)
         self.config.metric_list = [{"metric": metric} for metric in self.aggregator.metrics]
 
@@ -165,8 +166,8 @@ class ClaimTask(ConfigurableTask):
     def build_all_requests(self, **call: Any) -> None:
         if not (backend := self._backend):
             raise ClaimTasksError(
-                f"{self.spec.name} refuses to run: the pack has not taken charge of this "
-                "evaluation, and the harness alone would drop images and vouch for nothing. Use "
+                f"{self.spec.name} refuses to run: the pack's hooks are not active in this "
+                "evaluation, and the harness alone would drop images and skip its checks. Use "
                 "lm-eval 0.4.13 with the pack installed by pip, and call lm_eval.simple_evaluate "
                 "or lm_eval.evaluate. Under `python -S` or from PYTHONPATH, first call "
                 "lm_eval_claimtasks.harness.registration.install()."
@@ -176,7 +177,8 @@ class ClaimTask(ConfigurableTask):
         images = own_images + sum(len(shot["images"]) for shot in self.sampler)
         backend.check_kind(self.spec.name, images, bool(call.get("apply_chat_template")))
         self._decoding = backend.settle(self._read_decoding(backend.seed))
-        self._choose_metrics(self._decoding.logprobs or self.config.repeats > 1)
+        self.has_probabilities = self._decoding.logprobs or self.config.repeats > 1
+        self._choose_metrics()
         # The request cache is keyed by task name alone, so it serves stale prompts and images.
         system = self._escape(call.get("system_instruction"))
         self._call = call | {"cache_requests": False, "system_instruction": system}
