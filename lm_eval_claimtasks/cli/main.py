@@ -6,8 +6,9 @@ import sys
 
 import typer
 
-from lm_eval_claimtasks.cli.analysis_commands import audit, cost, score, submit
+from lm_eval_claimtasks.cli.analysis_commands import audit, score, submit
 from lm_eval_claimtasks.cli.compare_command import compare
+from lm_eval_claimtasks.cli.cost_command import cost
 from lm_eval_claimtasks.cli.data_commands import check, export, generate, graphs, tables
 from lm_eval_claimtasks.cli.leaderboard_command import leaderboard
 from lm_eval_claimtasks.cli.report_command import report

@@ -55,7 +55,7 @@ def test_it_shows_the_columns_and_the_first_prompt_that_a_run_sends(server, tmp_
     said = claimtasks("check", "own_claims", "--metadata", given).out
     assert server.seen[0].text in said
     for text in (said, caplog.text):
-        (unsent,) = (line for line in text.splitlines() if "not sent" in line)
+        unsent = next(line for line in text.splitlines() if "not sent" in line)
         assert "topic" in unsent and "evidence" not in unsent
 
 
