@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any, NoReturn
 
+from more_itertools import map_reduce
+
 from lm_eval_claimtasks.core.errors import Stopped
 from lm_eval_claimtasks.harness.backends.choice import backend_for
 from lm_eval_claimtasks.harness.hooks.invocation import Invocation
@@ -18,24 +20,25 @@ from lm_eval_claimtasks.harness.task import ClaimTask
 
 
 class _Router:
-    """Takes the model's place in `evaluate`, and passes on all but `generate_until`."""
+    """Takes the model's place in `evaluate`. Our requests go to `answer`, the rest to the model."""
 
-    def __init__(self, lm: Any, answering: Answering) -> None:
-        self._lm, self._answering = lm, answering
+    def __init__(self, lm: Any, answer: Callable[[Sequence[Request]], list[str]]) -> None:
+        self._lm, self._answer = lm, answer
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._lm, name)
 
     def generate_until(self, requests: Sequence[Any]) -> list[str]:
-        # A backend takes a whole call for text, and drops its images, if the first request is text.
-        calls: dict[int, list[int]] = {}
-        for index, request in enumerate(requests):
-            kind = 0 if isinstance(request, Request) else len(request.args)
-            calls.setdefault(kind, []).append(index)
         texts: dict[int, str] = {}
-        for kind, indices in sorted(calls.items()):
-            answer = self._lm.generate_until if kind else self._answering.texts
-            texts.update(zip(indices, answer([requests[i] for i in indices]), strict=True))
+        ours = [index for index, request in enumerate(requests) if isinstance(request, Request)]
+        if ours:
+            texts.update(zip(ours, self._answer([requests[i] for i in ours]), strict=True))
+        # Requests with images have a third argument. A stock backend drops all images if the first
+        # request of a call has none, so the two kinds go in separate calls.
+        others = [index for index in range(len(requests)) if index not in texts]
+        for indices in map_reduce(others, lambda index: len(requests[index].args)).values():
+            replies = self._lm.generate_until([requests[i] for i in indices])
+            texts.update(zip(indices, replies, strict=True))
         return [texts[index] for index in range(len(requests))]
 
 
@@ -53,12 +56,18 @@ def supervise(
     require_writable(invocation.tracker, ours)
     saved = SavedReplies(lm, backend, ours)
     answering = Answering(saved, backend, ours)
+
+    def answer(requests: Sequence[Request]) -> list[str]:
+        texts = answering.texts(requests)
+        saved.all_received()
+        return texts
+
     at_the_end.enter_context(_unfinished(saved))
     with ExitStack() as running:
         running.enter_context(backend.templating())
         for task in ours.values():
             running.enter_context(task.supervised_by(backend))
-        results = evaluate(_Router(lm, answering))
+        results = evaluate(_Router(lm, answer))
     if results is not None:  # Only the first process has any.
         finish_results(results, ours, backend)
         if saves_files:
@@ -81,13 +90,17 @@ def _unfinished(saved: SavedReplies) -> Iterator[None]:
 
 @contextmanager
 def _stopping_on_sigterm() -> Iterator[None]:
-    """As on Ctrl-C, so that the replies in flight can still arrive. A scheduler sends it."""
+    """Handle a scheduler's SIGTERM like Ctrl-C, so that the replies in flight are still saved."""
 
     def stop(number: int, _frame: object) -> NoReturn:
         raise Stopped(number)
 
-    is_free = signal.getsignal(signal.SIGTERM) is signal.SIG_DFL
-    with ExitStack() as restoring:
-        if is_free and threading.current_thread() is threading.main_thread():
-            restoring.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, stop))
+    has_own_handler = signal.getsignal(signal.SIGTERM) is not signal.SIG_DFL
+    if has_own_handler or threading.current_thread() is not threading.main_thread():
         yield
+        return
+    signal.signal(signal.SIGTERM, stop)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)

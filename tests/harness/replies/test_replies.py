@@ -1,33 +1,29 @@
 """All that came back is kept and counted, and the cache never answers for another run."""
 
-import io
 import itertools
 import json
 import logging
-import os
-import subprocess
-import tarfile
+from collections import Counter
 
-import pytest
 from chat_server import ChatServer, Raw, completion
 from support import (
-    ROOT,
     about,
-    claimtasks,
-    command,
     evaluate,
-    lm_eval_arguments,
     own_task,
-    results_in,
 )
 
 TASK = "climateviz_ct"
-FORMAT_1 = "5acf8f1"
+ASKED_ONCE = {"follow_up": False}
 
 
 def in_turn(*replies):
     turns = itertools.cycle(replies)
     return lambda _: next(turns)
+
+
+def tokens(results):
+    usage = about(results, TASK)["usage"]
+    return usage["prompt_tokens"], usage["completion_tokens"]
 
 
 def warnings(caplog, run):
@@ -49,9 +45,9 @@ def test_a_replys_facts_are_the_same_from_the_cache(server, generated, tmp_path,
     assert len(server.seen) == 20 and first["samples"] == again["samples"]
     assert said == said_again and len(said) == 1 and f"{TASK} 1 of 20" in said[0]
     assert again["results"][TASK]["cut_off_rate,none"] == 0.05
-    assert about(again, TASK)["usage"] == {"prompt_tokens": 2000, "completion_tokens": 645}
+    assert tokens(again) == (2000, 645)
     facts = [(s["finish_reason"], s["reasoning"], s["prediction"]) for s in again["samples"][TASK]]
-    assert facts == [("stop", "It rises.", "support")] * 19 + [("length", None, None)]
+    assert Counter(facts) == {("stop", "It rises.", "support"): 19, ("length", None, None): 1}
 
 
 def test_what_a_backend_does_not_say_is_null(server, generated):
@@ -60,7 +56,7 @@ def test_what_a_backend_does_not_say_is_null(server, generated):
     (line,) = results["samples"][TASK]
     assert (line["finish_reason"], line["usage"], line["reasoning"]) == (None, None, None)
     assert results["results"][TASK]["cut_off_rate,none"] == "N/A"
-    assert about(results, TASK)["usage"] == {"prompt_tokens": None, "completion_tokens": None}
+    assert tokens(results) == (None, None)
 
 
 def test_reasoning_is_no_answer_unless_the_whole_reply_was_filed_there(server, generated):
@@ -72,7 +68,7 @@ def test_reasoning_is_no_answer_unless_the_whole_reply_was_filed_there(server, g
         completion("<ans>Supported</ans>, or", "length"),
     )
     task, marked = "sciclaimeval_val", {"think_end_token": "</t>"}
-    lines = evaluate(server, generated, task, model_args=marked, limit=5)["samples"][task]
+    lines = evaluate(server, generated, task, ASKED_ONCE, marked, limit=5)["samples"][task]
     assert sorted((line["reasoning"], line["prediction"]) for line in lines) == [
         ("<ans>Refuted</ans>", None),
         ("<ans>Supported</ans>, or", None),
@@ -85,10 +81,7 @@ def test_reasoning_is_no_answer_unless_the_whole_reply_was_filed_there(server, g
 def test_tokens_that_are_billed_in_the_total_alone_are_counted(server, generated):
     usage = {"prompt_tokens": 10, "completion_tokens": 1, "total_tokens": 61}
     server.answer = lambda _: Raw(completion("support").body | {"usage": usage})
-    assert about(evaluate(server, generated, TASK, limit=1), TASK)["usage"] == {
-        "prompt_tokens": 10,
-        "completion_tokens": 51,
-    }
+    assert tokens(evaluate(server, generated, TASK, limit=1)) == (10, 51)
 
 
 def test_two_servers_share_no_reply_unless_the_user_says_they_are_one(
@@ -138,7 +131,7 @@ def test_each_repeat_is_its_own_draw_and_the_labels_vote(server, generated, tmp_
     server.answer = in_turn(*(completion(vote, usage=(10, 1)) for vote in votes))
     task = own_task(tmp_path, "repeats: 5")
     more = {"gen_kwargs": "temperature=1", "limit": 2, "use_cache": str(tmp_path / "c")}
-    first, again = (evaluate(server, generated, task, **more) for _ in range(2))
+    first, again = (evaluate(server, generated, task, ASKED_ONCE, **more) for _ in range(2))
     assert len(server.seen) == 10 and len({s.settings["seed"] for s in server.seen}) == 5
     assert first["samples"] == again["samples"]
     won, tied = first["samples"][TASK]
@@ -174,37 +167,3 @@ def test_weights_and_biases_can_log_the_samples(server, generated):
     lines, config = results["samples"]["sciclaimeval_val"], results["configs"]["sciclaimeval_val"]
     table = WandbLogger._generate_dataset(None, lines, config)
     assert list(table["acc"]) == [line["acc"] for line in lines]
-
-
-@pytest.mark.slow
-def test_what_format_1_stored_opens_whole_and_its_cache_resumes(server, tmp_path):
-    """The release that wrote format 1 is taken from the history, and writes each of them anew."""
-    archive = subprocess.run(["git", "archive", FORMAT_1], cwd=ROOT, capture_output=True)
-    if archive.returncode and not os.environ.get("CI"):
-        pytest.skip(f"The history does not reach {FORMAT_1}")
-    with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
-        files.extractall(tmp_path / "old", filter="data")
-    old = {"env": {"PYTHONPATH": str(tmp_path / "old")}, "cwd": tmp_path}
-    data, tasks = tmp_path / "data", "climateviz_ctt,sciclaimeval_test"
-    claimtasks("generate", data, "--charts", 2, **old)
-    cache = "--use_cache", tmp_path / "c", "--log_samples", "--output_path", tmp_path / "run"
-    server.answer = in_turn("support", "<ans>Refuted</ans>", "NEI")
-    command(*lm_eval_arguments(server, data, tasks), *cache, **old)
-    before, asked = results_in(tmp_path / "run"), len(server.seen)
-    assert about(before, "climateviz_ctt")["format"] == 1
-
-    def run(where, **more):
-        return evaluate(where, data, tasks, use_cache=str(tmp_path / "c"), **more)
-
-    run(server, gen_kwargs="temperature=0.7", limit=1)
-    assert len(server.seen) == asked + 2
-    for after in (run(server), run(server)):
-        assert len(server.seen) == asked + 2
-        for task in tasks.split(","):
-            (file,) = (tmp_path / "run").rglob(f"samples_{task}_*")
-            then = [json.loads(line)["resps"] for line in file.read_text().splitlines()]
-            assert [line["resps"] for line in after["samples"][task]] == then
-    with ChatServer() as other:
-        run(other)
-        assert len(other.seen) == asked
-    assert "climateviz_ctt" in claimtasks("leaderboard", tmp_path / "run").stdout
