@@ -67,7 +67,7 @@ def test_the_prompt_is_that_of_its_version(task):
     """A changed prompt needs a new task version. UPDATE_SNAPSHOTS=1 rewrites the files."""
     config = pack_config(find_task(task))
     assert config["doc_to_text"] == f"{PROMPTS[task].__module__}.{PROMPTS[task].__name__}"
-    doc = {field: f"<{field}>" for field in ("claim", "caption", "table")}
+    doc = {field: f"<{field}>" for field in ("claim", "caption", "table", "images")}
     text = f"version {config['metadata']['version']}\n\n{PROMPTS[task](doc)}\n"
     snapshot = ROOT / "tests/fixtures/prompts" / f"{task}.txt"
     if os.environ.get("UPDATE_SNAPSHOTS"):

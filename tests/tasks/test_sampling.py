@@ -81,10 +81,11 @@ def test_an_even_n_splits_no_pair_and_either_half_may_come_first():
     assert abs(sum(claim.id[0] == "s" for claim in order[:100]) - 20) <= 2
 
 
-def test_100_claims_of_scitab_err_by_at_most_4_5_points(real):
+@pytest.mark.parametrize("rates", [(0.5, 0.8, 0.85), (0.85, 0.8, 0.5)])
+def test_100_claims_of_scitab_err_by_at_most_4_5_points(real, rates):
     """A simulated model is right on 50%, 80% and 85% of the labels, give or take 10 by paper."""
     claims = loaded("scitab", real / "full").claims
-    skill = {"supports": 0.5, "refutes": 0.8, "not enough info": 0.85}
+    skill = dict(zip(("supports", "refutes", "not enough info"), rates, strict=True))
     _, papers = np.unique([claim.cluster for claim in claims], return_inverse=True)
     random = np.random.default_rng(0)
     by_paper = random.normal(0, 0.1, (4000, papers.max() + 1))[:, papers]

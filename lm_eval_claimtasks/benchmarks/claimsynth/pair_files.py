@@ -58,6 +58,7 @@ class _SimulatedSplit:
         self.choices: list[JsonRecord] = []
         draws, unpaired = Draws(seed, "order", name), 2 * max(1, pairs // 50)
         self._numbers = draws.shuffled(range(1, 2 * pairs + unpaired + 1))
+        orders: list[tuple[str, ...]]
         orders = draws.shuffled(LABELS[::-1] if n % 2 else LABELS for n in range(pairs))
         orders += draws.shuffled((LABELS[n % 2],) for n in range(unpaired))
         for start in range(0, len(orders), PAIRS_A_PAPER):

@@ -42,7 +42,7 @@ def export(
     (task,) = DryRun(unscored, include_path).build(name, flags)
     pictures = {picture for request in task.instances for picture in request.pictures}
     files = {picture: _image_file(picture, output) for picture in pictures}
-    with replacing(output) as scratch, scratch.open("w", encoding="utf-8") as lines:
+    with replacing(output.resolve()) as scratch, scratch.open("w", encoding="utf-8") as lines:
         for request in task.instances:
             lines.write(json.dumps(_row(task, request, files, with_labels)) + "\n")
     return task
@@ -79,6 +79,8 @@ def _require_safe_to_write(output: Path, config: Config, options: Options) -> No
         inputs.append(yaml.parent / Path(named).expanduser())
     if output.resolve() in {path.resolve() for path in inputs}:
         raise ClaimTasksError(f"{output} is one of the task's own files. Give another to -o.")
+    if output.exists() and not output.is_file():
+        raise ClaimTasksError(f"{output} is not a regular file. Give a file to -o.")
     if not is_writable(output):
         raise ClaimTasksError(f"{output} is read-only. Give another file to -o.")
 
