@@ -6,13 +6,18 @@ from unittest import mock
 
 import huggingface_hub.constants
 import transformers as hf
-from cached_cases import model_folder
 
 from lm_eval_claimtasks.harness.backends.base import Backend
 
 TEXT_TEMPLATE = (
     "{% for message in messages %}{{ message.role }}: {{ message.content }}\n{% endfor %}assistant:"
 )
+
+
+def model_folder(family):
+    import cached_cases  # It needs accelerate, which vLLM's environment lacks.
+
+    return cached_cases.model_folder(family)
 
 
 def vlm(folder, family="idefics3", before=""):

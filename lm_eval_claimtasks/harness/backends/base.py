@@ -9,7 +9,7 @@ from more_itertools import map_reduce
 
 from lm_eval_claimtasks.core.asked import Model
 from lm_eval_claimtasks.core.claims import IMAGE
-from lm_eval_claimtasks.core.decoding import DEFAULT_SEED, LIMIT_NAMES, Decoding
+from lm_eval_claimtasks.core.decoding import DEFAULT_SEED, Decoding
 from lm_eval_claimtasks.core.errors import ClaimTasksError
 from lm_eval_claimtasks.core.reply import Reply
 from lm_eval_claimtasks.harness.backends import chat_template, model_identity, setting_checks
@@ -157,10 +157,6 @@ class Backend:
         """The settings as the model gets them."""
         seed = {"seed": decoding.seed} if decoding.is_sampled else {}
         return redacted(decoding.gen_kwargs() | seed | self.template_args())
-
-    def sent_as_in_format_1(self, decoding: Decoding) -> bool:
-        """Whether the release that wrote format 1 caches sent the same for these settings."""
-        return not decoding.is_sampled and decoding.given.keys().isdisjoint(LIMIT_NAMES[1:])
 
     def check_kind(self, task: str, images: int, chat: bool) -> None:
         """Refuse, with the cure, what the backend would crash on, ignore or drop."""

@@ -1,5 +1,6 @@
 """The harness's transformers backends, `hf` and `hf-multimodal`."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -10,6 +11,7 @@ from lm_eval.models.huggingface import HFLM
 from more_itertools import chunked, map_reduce
 from transformers import GenerationConfig
 
+from lm_eval_claimtasks.core.attributes import overridden
 from lm_eval_claimtasks.core.decoding import Decoding
 from lm_eval_claimtasks.core.errors import refuse
 from lm_eval_claimtasks.core.reply import Reply
@@ -17,7 +19,7 @@ from lm_eval_claimtasks.harness.adapter import local_models
 from lm_eval_claimtasks.harness.backends import special_tokens
 from lm_eval_claimtasks.harness.backends.asking import Done, ask_for_text, kind_of
 from lm_eval_claimtasks.harness.backends.base import Backend
-from lm_eval_claimtasks.harness.backends.stock_generation import stock_batches
+from lm_eval_claimtasks.harness.backends.stock_generation import generation_defaults, stock_batches
 from lm_eval_claimtasks.harness.backends.weights import Weights, cached_commits, is_on_disk
 from lm_eval_claimtasks.harness.backends.weights_in_memory import WeightsInMemory
 from lm_eval_claimtasks.harness.requests.request import Request
@@ -66,6 +68,11 @@ class HFBackend(Backend):
             "Take them out. Arguments for the chat template go in --model_args.",
         )
         return super()._settle(decoding)
+
+    def ask(self, requests: Sequence[Request], done: Done) -> None:
+        # `generate` would put a limit in the model's generation_config.json before the task's.
+        with overridden(generation_defaults(self.lm), "max_new_tokens", None):
+            super().ask(requests, done)
 
     @cached_property
     def _batch_size(self) -> int:

@@ -17,6 +17,7 @@ from lm_eval.models.utils import (
     postprocess_generated_text,
 )
 from more_itertools import always_iterable, chunked, map_reduce
+from transformers import GenerationConfig
 
 from lm_eval_claimtasks.core.reply import LENGTH, STOP, Reply, Usage
 from lm_eval_claimtasks.engines.adapters.decoding_loop import choosing_with, decodes_token_by_token
@@ -70,8 +71,9 @@ def stock_replies(lm: Any, batch: Sequence[Any]) -> list[Reply]:
     else:
         output = local_models.generate_from_text(lm, inputs, max_length, stops, **options)
 
-    allowed = options.get("max_new_tokens") or max_length - start
-    end_tokens = _end_tokens(lm, options)
+    settings = generation_defaults(lm).to_dict() | options
+    allowed = settings["max_new_tokens"] or max_length - start
+    end_tokens = {lm.eot_token_id, *always_iterable(settings["eos_token_id"])}
     logprobs = sampler.logprobs() if sampler else []
     replies = []
     for row, tokens in enumerate(output[:, start:].tolist()):
@@ -103,6 +105,11 @@ def reply_from_tokens(
     if logprobs is None:
         return reply
     return replace(reply, tokens=tokens_within(decode_tokens(lm.tokenizer, tokens, logprobs), text))
+
+
+def generation_defaults(lm: Any) -> GenerationConfig:
+    """The model's own. A few subclasses, such as `mamba_ssm`, load models that have none."""
+    return getattr(lm.model, "generation_config", None) or GenerationConfig()
 
 
 def _settings(lm: Any, request: Any) -> tuple[dict[str, Any], list[str], int]:
@@ -137,13 +144,6 @@ def _row_sampler(
     if not (seeds or wants_logprobs) or not decodes_token_by_token(lm.model, options):
         return None
     return RowSampler(seeds, [] if lm.backend == "seq2seq" else padding, wants_logprobs)
-
-
-def _end_tokens(lm: Any, options: dict[str, Any]) -> set[int]:
-    usual = (
-        lm.model.generation_config.eos_token_id if hasattr(lm.model, "generation_config") else ()
-    )
-    return {lm.eot_token_id, *always_iterable(options.get("eos_token_id", usual))}
 
 
 def _length_at_stop(lm: Any, tokens: list[int], ends: set[int], stops: list[str]) -> int | None:

@@ -66,10 +66,6 @@ class VLLMBackend(Backend):
         sampling_params(self.lm, decoding.gen_kwargs(), decoding.logprobs)  # vLLM checks them.
         return decoding
 
-    def sent_as_in_format_1(self, decoding: Decoding) -> bool:
-        resized = self.lm.model_args.get("mm_processor_kwargs")
-        return super().sent_as_in_format_1(decoding) and not resized
-
     def _converse(self, requests: list[Request], done: Done) -> None:
         """A slice's follow-ups go next, to the engine that still holds its images and prefixes."""
         lm = self.lm

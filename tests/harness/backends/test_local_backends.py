@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 from local_cases import answers
-from support import about, command, evaluate, own_task
+from support import about, command, edit_json, evaluate, own_task
 
 from lm_eval_claimtasks.core.errors import ClaimTasksError
 from lm_eval_claimtasks.harness.backends.base import Backend
@@ -130,3 +130,11 @@ def test_a_chat_api_run_imports_neither_torch_nor_vllm():
         "print(type(backend_for(LM(model='m'), Invocation())), {'torch', 'vllm'} & {*sys.modules})"
     )
     assert command("python", "-c", code).stdout.endswith("APIBackend'> set()\n")
+
+
+@pytest.mark.parametrize("model", BACKENDS)
+def test_the_models_own_token_limit_gives_way_to_the_tasks(run, tiny_vlm, tmp_path, model):
+    folder = shutil.copytree(tiny_vlm, tmp_path / "model")
+    edit_json(folder / "generation_config.json", lambda config: config.update(max_new_tokens=2))
+    ((_, reason, usage),) = facts(run(model=model, folder=folder, limit=1))
+    assert (reason, usage["completion_tokens"]) == ("length", 5)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 from local_cases import answers, conversations, own_ids
+from PIL import Image
 from support import evaluate
 
 from lm_eval_claimtasks.core.errors import ClaimTasksError
@@ -108,9 +109,7 @@ def test_a_setting_that_vllm_refuses_gets_a_short_error(lm, generated, settings)
 
 
 def test_the_harness_alone_would_send_two_bos(lm):
-    from cached_cases import image
-
     prompt = lm.apply_chat_template([{"role": "user", "content": "<image>"}])
-    inputs = lm.tok_batch_multimodal_encode([prompt], [[image(0)]])
+    inputs = lm.tok_batch_multimodal_encode([prompt], [[Image.new("RGB", (64, 64))]])
     (result,) = lm.model.generate(inputs, sampling_params(lm, {"max_gen_toks": 1}, False))
     assert list(result.prompt_token_ids[:2]) == [lm.tokenizer.bos_token_id] * 2
