@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from importlib.machinery import ModuleSpec
     from types import ModuleType
 
+# The modules that `hooks.patches.apply` changes.
 _WATCHED = (
     "lm_eval._cli.harness",
     "lm_eval.config.evaluate_config",
@@ -35,13 +36,17 @@ def _extend(module: ModuleType) -> None:
 
 
 class _HarnessWatcher:
+    """An import finder that lets the usual ones find a watched module, and then extends it."""
+
     def find_spec(
         self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
         if name not in _WATCHED:
             return None
-        others = [f for f in sys.meta_path if f is not self and hasattr(f, "find_spec")]
-        spec = next(filter(None, (f.find_spec(name, path, target) for f in others)), None)
+        spec = None
+        for finder in sys.meta_path:
+            if spec is None and finder is not self and hasattr(finder, "find_spec"):
+                spec = finder.find_spec(name, path, target)
         if spec is None or spec.loader is None:
             return spec
         execute = spec.loader.exec_module

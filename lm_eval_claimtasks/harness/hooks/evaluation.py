@@ -43,14 +43,17 @@ class _Router:
 
 
 def supervise(
-    evaluate: Callable[[Any], Any],
+    evaluate: Callable[..., Any],
     lm: Any,
     ours: Mapping[str, ClaimTask],
     invocation: Invocation,
     at_the_end: ExitStack,
     saves_files: bool,
 ) -> Any:
-    """The run is unfinished, and its replies are kept, until `at_the_end` closes with no error."""
+    """Run the harness's `evaluate`, with our tasks' requests answered and saved by the pack.
+
+    The run counts as unfinished, and keeps its replies, until `at_the_end` closes with no error.
+    """
     backend = backend_for(lm, invocation)
     backend.tolerates_failures = all(task.options.count_failed_as_wrong for task in ours.values())
     require_writable(invocation.tracker, ours)
@@ -62,12 +65,12 @@ def supervise(
         saved.all_received()
         return texts
 
-    at_the_end.enter_context(_unfinished(saved))
+    at_the_end.enter_context(_keeping_replies_on_error(saved))
     with ExitStack() as running:
         running.enter_context(backend.templating())
         for task in ours.values():
             running.enter_context(task.supervised_by(backend))
-        results = evaluate(_Router(lm, answer))
+        results = evaluate(lm=_Router(lm, answer))
     if results is not None:  # Only the first process has any.
         finish_results(results, ours, backend)
         if saves_files:
@@ -76,7 +79,7 @@ def supervise(
 
 
 @contextmanager
-def _unfinished(saved: SavedReplies) -> Iterator[None]:
+def _keeping_replies_on_error(saved: SavedReplies) -> Iterator[None]:
     try:
         with _stopping_on_sigterm():
             yield

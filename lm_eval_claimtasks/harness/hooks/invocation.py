@@ -7,7 +7,7 @@ from typing import Any
 from lm_eval.defaults import DEFAULT_OTHER_SEED, DEFAULT_RANDOM_SEED
 from lm_eval.utils import simple_parse_args_string
 
-_USUAL_SEEDS = {
+_DEFAULT_SEEDS = {
     "torch_random_seed": DEFAULT_OTHER_SEED,
     "random_seed": DEFAULT_RANDOM_SEED,
     "numpy_random_seed": DEFAULT_OTHER_SEED,
@@ -15,9 +15,10 @@ _USUAL_SEEDS = {
 
 
 def parsed(arguments: str | Mapping[str, Any] | None) -> dict[str, Any]:
-    return dict(
-        arguments if isinstance(arguments, Mapping) else simple_parse_args_string(arguments)
-    )
+    """Arguments such as `--model_args`, given as a mapping or as `name=value,name=value`."""
+    if isinstance(arguments, Mapping):
+        return dict(arguments)
+    return dict(simple_parse_args_string(arguments))
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,12 @@ class Invocation:
         # The harness does not apply --model_args to a model that the caller has made.
         is_named = isinstance(arguments.get("model", ""), str)
         model_args = parsed(arguments.get("model_args") if is_named else None)
-        seeds = (arguments.get(k) for k, usual in _USUAL_SEEDS.items() if arguments.get(k) != usual)
-        seed = next((seed for seed in seeds if seed is not None), None)
-        return cls(model_args, seed, arguments.get("evaluation_tracker"))
+        return cls(model_args, _changed_seed(arguments), arguments.get("evaluation_tracker"))
+
+
+def _changed_seed(arguments: Mapping[str, Any]) -> int | None:
+    for name, default in _DEFAULT_SEEDS.items():
+        seed: int | None = arguments.get(name)
+        if seed not in (None, default):
+            return seed
+    return None

@@ -1,58 +1,65 @@
-"""The changes that the pack makes to the harness. None alters a run of other tasks."""
+"""The changes that the pack makes to the harness. None alters a run of other tasks.
+
+Every program that uses lm_eval loads this file, so the rest of the pack is imported only when a
+run needs it.
+"""
 
 import functools
-import inspect
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from types import ModuleType
 from typing import Any, TypeVar
 
 from lm_eval_claimtasks.core.errors import ClaimTasksError, Stopped
+from lm_eval_claimtasks.harness.adapter import patch_points
+from lm_eval_claimtasks.harness.hooks.our_tasks import are_all_pack_names, claim_tasks_in
 from lm_eval_claimtasks.locations import TASK_YAMLS
 
 CACHED_MODEL = "hf-multimodal-cached"
 
-_only_our_tasks = ContextVar("only_our_tasks", default=False)
+# These carry values from an outer function of the harness to an inner one.
+_only_pack_tasks = ContextVar("only_pack_tasks", default=False)
 _simple_arguments: ContextVar[dict[str, Any] | None] = ContextVar("simple_arguments", default=None)
 _command_end: ContextVar[ExitStack | None] = ContextVar("command_end", default=None)
+"""Closes once the `lm_eval` command has written its files."""
 
+Stock = Callable[..., Any]
 Value = TypeVar("Value")
 
 
 def apply(module: ModuleType) -> None:
-    {
-        "lm_eval.tasks.manager": _add_task_folder,
-        "lm_eval.models": _add_cached_model,
-        "lm_eval.evaluator": _extend_evaluator,
-        "lm_eval.config.evaluate_config": _extend_config,
-        "lm_eval._cli.harness": _extend_command,
-    }[module.__name__](module)
+    """Called with each module that `registration` watches, once it has been imported."""
+    match module.__name__:
+        case patch_points.MAKE_TASK_MANAGER.module:
+            # A harness with this function finds our YAMLs through our entry point.
+            if not hasattr(module, "discover_plugin_task_paths"):
+                patch_points.MAKE_TASK_MANAGER.wrap(_make_task_manager)
+        case patch_points.EVALUATE.module:
+            patch_points.EVALUATE.wrap(_evaluate)
+            patch_points.SIMPLE_EVALUATE.wrap(_simple_evaluate)
+        case patch_points.RESOLVE_COMMAND_TASKS.module:
+            patch_points.RESOLVE_COMMAND_TASKS.wrap(_resolve_command_tasks)
+        case patch_points.RUN_COMMAND.module:
+            patch_points.RUN_COMMAND.wrap(_run_command)
+        case "lm_eval.models":
+            _register_cached_model()
 
 
-def _add_task_folder(manager: Any) -> None:
-    if hasattr(manager, "discover_plugin_task_paths"):
-        return  # This harness reads our entry point.
-    stock_init = manager.TaskManager.__init__
-    signature = inspect.signature(stock_init)
-    signature.bind(None, include_path=None, include_defaults=True)  # Fails now on another API.
-
-    @functools.wraps(stock_init)
-    def init(*args: Any, **kwargs: Any) -> None:
-        call = signature.bind(*args, **kwargs)
-        given = call.arguments.get("include_path")
-        theirs = list(given) if isinstance(given, list | tuple) else [given] if given else []
-        call.arguments["include_path"] = [TASK_YAMLS, *theirs]  # Later folders win.
-        if _only_our_tasks.get() and not theirs:
-            call.arguments["include_defaults"] = False
-        stock_init(*call.args, **call.kwargs)
-        call.arguments["self"].include_path = given
-
-    manager.TaskManager.__init__ = init
+def _make_task_manager(stock: Stock, arguments: dict[str, Any]) -> None:
+    """Add our YAML folder ahead of the user's, since later folders win."""
+    given = arguments.get("include_path")
+    folders = given if isinstance(given, list | tuple) else [given]
+    users_folders = [folder for folder in folders if folder]
+    arguments["include_path"] = [TASK_YAMLS, *users_folders]
+    if _only_pack_tasks.get() and not users_folders:
+        arguments["include_defaults"] = False  # Indexing the harness's own YAMLs takes seconds.
+    stock(**arguments)
+    arguments["self"].include_path = given
 
 
-def _add_cached_model(_models: ModuleType) -> None:
+def _register_cached_model() -> None:
     from lm_eval.api.registry import model_registry
 
     if CACHED_MODEL not in model_registry:
@@ -60,98 +67,63 @@ def _add_cached_model(_models: ModuleType) -> None:
         model_registry.register(CACHED_MODEL, target=target)
 
 
-def _extend_evaluator(evaluator: Any) -> None:
-    stock_evaluate, stock_simple = evaluator.evaluate, evaluator.simple_evaluate
-    signature, simple_signature = map(inspect.signature, (stock_evaluate, stock_simple))
+def _evaluate(stock: Stock, arguments: dict[str, Any]) -> Any:
+    ours = claim_tasks_in(arguments["task_dict"])
+    if not ours:
+        return stock(**arguments)
+    from lm_eval_claimtasks.harness.hooks.evaluation import supervise
+    from lm_eval_claimtasks.harness.hooks.invocation import Invocation
 
-    @functools.wraps(stock_evaluate)
-    def evaluate(*args: Any, **kwargs: Any) -> Any:
-        arguments = signature.bind(*args, **kwargs).arguments
-        if not (ours := dict(_our_tasks(arguments.get("task_dict")))):
-            return stock_evaluate(*args, **kwargs)
-        from lm_eval_claimtasks.harness.hooks.evaluation import supervise
-        from lm_eval_claimtasks.harness.hooks.invocation import Invocation
-
-        lm, invocation = arguments.pop("lm"), Invocation.of(_simple_arguments.get() or {})
-        with ExitStack() as on_return:
-            command_end = _command_end.get()
-            return supervise(
-                lambda router: stock_evaluate(lm=router, **arguments),
-                *(lm, ours, invocation, command_end or on_return),
-                saves_files=command_end is not None,
-            )
-
-    @functools.wraps(stock_simple)
-    def simple_evaluate(*args: Any, **kwargs: Any) -> Any:
-        from lm_eval_claimtasks.harness.hooks.preparation import prepared
-
-        given = simple_signature.bind(*args, **kwargs).arguments
-        arguments = _indexing_for(given.get("tasks"), lambda: prepared(given))
-        results = _within(_simple_arguments, arguments, lambda: stock_simple(**arguments))
-        configs = results["configs"].values() if results else ()
-        if any("claimtasks" in (config.get("metadata") or ()) for config in configs):
-            from lm_eval_claimtasks.harness.results.redaction import redacted
-
-            # People publish this file, and the harness has just copied the arguments into it.
-            for name in ("model_args", "gen_kwargs"):
-                results["config"][name] = redacted(results["config"][name])
-        return results
-
-    evaluator.evaluate, evaluator.simple_evaluate = evaluate, simple_evaluate
+    lm, command_end = arguments.pop("lm"), _command_end.get()
+    with ExitStack() as on_return:
+        return supervise(
+            functools.partial(stock, **arguments),
+            lm,
+            ours,
+            Invocation.of(_simple_arguments.get() or {}),
+            at_the_end=command_end or on_return,
+            saves_files=command_end is not None,
+        )
 
 
-def _extend_config(config: Any) -> None:
-    stock_process = config.EvaluatorConfig.process_tasks
+def _simple_evaluate(stock: Stock, arguments: dict[str, Any]) -> Any:
+    from lm_eval_claimtasks.harness.hooks.preparation import prepared
 
-    @functools.wraps(stock_process)
-    def process_tasks(self: Any, *args: Any, **kwargs: Any) -> Any:
-        return _indexing_for(self.tasks, lambda: stock_process(self, *args, **kwargs))
+    with _setting(_only_pack_tasks, are_all_pack_names(arguments.get("tasks"))):
+        arguments = prepared(arguments)
+    with _setting(_simple_arguments, arguments):
+        results = stock(**arguments)
+    configs = results["configs"].values() if results else ()
+    if any("claimtasks" in (config.get("metadata") or ()) for config in configs):
+        from lm_eval_claimtasks.harness.results.redaction import redacted
 
-    config.EvaluatorConfig.process_tasks = process_tasks
-
-
-def _extend_command(command: Any) -> None:
-    stock_execute = command.HarnessCLI.execute
-
-    @functools.wraps(stock_execute)
-    def execute(*args: Any, **kwargs: Any) -> None:
-        """A run ends once its files are written, and our messages need no traceback."""
-        try:
-            with ExitStack() as end:
-                _within(_command_end, end, lambda: stock_execute(*args, **kwargs))
-        except ClaimTasksError as error:
-            sys.exit(f"Error: {error}")
-        except Stopped as stopped:
-            print("Stopped.", file=sys.stderr)
-            sys.exit(128 + stopped.signal)
-
-    command.HarnessCLI.execute = execute
+        # People publish the results, and the harness has just copied the arguments into them.
+        for name in ("model_args", "gen_kwargs"):
+            results["config"][name] = redacted(results["config"][name])
+    return results
 
 
-def _within(variable: ContextVar[Value], value: Value, run: Callable[[], Any]) -> Any:
+def _resolve_command_tasks(stock: Stock, arguments: dict[str, Any]) -> Any:
+    with _setting(_only_pack_tasks, are_all_pack_names(arguments["self"].tasks)):
+        return stock(**arguments)
+
+
+def _run_command(stock: Stock, arguments: dict[str, Any]) -> None:
+    """End our run only after its files are written, and print our errors without a traceback."""
+    try:
+        with ExitStack() as end, _setting(_command_end, end):
+            stock(**arguments)
+    except ClaimTasksError as error:
+        sys.exit(f"Error: {error}")
+    except Stopped as stopped:
+        print("Stopped.", file=sys.stderr)
+        sys.exit(128 + stopped.signal)
+
+
+@contextmanager
+def _setting(variable: ContextVar[Value], value: Value) -> Iterator[None]:
     token = variable.set(value)
     try:
-        return run()
+        yield
     finally:
         variable.reset(token)
-
-
-def _indexing_for(tasks: object, run: Callable[[], Any]) -> Any:
-    """Skip indexing the harness's thousands of YAMLs when a run names none of them."""
-    listed = tasks if isinstance(tasks, list) else [tasks]
-    names = {name for entry in listed for name in str(entry).split(",")}
-    return _within(_only_our_tasks, bool(names) and names <= _our_names(), run)
-
-
-@functools.cache
-def _our_names() -> set[str]:
-    """Tasks and groups are named as their files are, and tags as their folders."""
-    return {path.stem for path in (*TASK_YAMLS.rglob("*.yaml"), *TASK_YAMLS.glob("[a-z]*/"))}
-
-
-def _our_tasks(tree: object) -> Iterator[tuple[str, Any]]:
-    if isinstance(tree, dict):
-        for name, value in tree.items():
-            if getattr(value, "IS_CLAIM_TASK", False) is True:
-                yield name, value
-            yield from _our_tasks(value)

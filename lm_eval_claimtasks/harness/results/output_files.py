@@ -1,57 +1,60 @@
-"""The files of `--output_path`. The harness only logs a failure to write them, and goes on."""
+"""Checks on the files of `--output_path`. The harness only logs a failure to write them."""
 
 import json
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from pathlib import Path
 from tempfile import NamedTemporaryFile
 from typing import Any
 
 from lm_eval_claimtasks.core.errors import ClaimTasksError
+from lm_eval_claimtasks.harness.adapter.tracker_files import LONGEST_TIME_STAMP, TrackerFiles
 
-_TIME_STAMP = "_0000-00-00T00-00-00.000000.jsonl"
 _RANDOM_LETTERS = 8
+"""How many `tempfile` adds to a prefix."""
+_PROBE_BYTES = 2**16
 
 
 def require_writable(tracker: Any, tasks: Iterable[str]) -> None:
-    if not (tracker and tracker.output_path):
+    """Write a trial file, whose name is as long as the longest real one."""
+    files = TrackerFiles.of(tracker)
+    if files is None:
         return
-    folder, stem = _place(tracker)
-    longest = max([stem, *(f"samples_{task}" for task in tasks)], key=len) + _TIME_STAMP
+    paths = [files.samples(task, LONGEST_TIME_STAMP) for task in tasks]
+    paths.append(files.results(LONGEST_TIME_STAMP))
+    prefix = "x" * (max(len(path.name.encode()) for path in paths) - _RANDOM_LETTERS)
     try:
-        folder.mkdir(parents=True, exist_ok=True)
-        with NamedTemporaryFile(buffering=0, prefix=longest[_RANDOM_LETTERS:], dir=folder) as probe:
-            probe.write(bytes(2**16))
+        files.folder.mkdir(parents=True, exist_ok=True)
+        with NamedTemporaryFile(buffering=0, prefix=prefix, dir=files.folder) as probe:
+            probe.write(bytes(_PROBE_BYTES))
     except OSError as error:
         raise ClaimTasksError(
-            f"The results cannot be written in {folder}: {error.strerror}. Give another "
-            "--output_path. One that ends in .json makes no folder named after the model."
+            f"The results cannot be written in {files.folder}: {error.strerror}. Give another "
+            "--output_path. If it ends in .json, no folder is named after the model."
         ) from None
 
 
 @contextmanager
 def require_saved(tracker: Any, results: Mapping[str, Any]) -> Iterator[None]:
-    """On leaving, the harness must have written the results and all their samples."""
-    lines = {task: len(samples) for task, samples in results.get("samples", {}).items()}
+    """When the block ends, the harness must have written the results and all their samples."""
+    sample_counts = {task: len(samples) for task, samples in results.get("samples", {}).items()}
     yield
-    if not (tracker and tracker.output_path):
-        return
-    (folder, stem), time = _place(tracker), getattr(tracker, "date_id", None)
-    try:
-        json.loads((folder / f"{stem}_{time}.json").read_bytes())
-        for task, count in lines.items():
-            with (folder / f"samples_{task}_{time}.jsonl").open("rb") as file:
-                if sum(line.endswith(b"\n") for line in file) < count:
-                    raise ValueError
-    except (OSError, ValueError):
+    files = TrackerFiles.of(tracker)
+    if files and not _are_complete(files, sample_counts):
         raise ClaimTasksError(
-            f"The results were not written whole in {folder}. Make room there, or give another "
-            "--output_path, and run the command again: it asks for no reply twice."
-        ) from None
+            f"The results were not written whole in {files.folder}. Free some disk space, or give "
+            "another --output_path. Then resume the run, which asks for no reply twice."
+        )
 
 
-def _place(tracker: Any) -> tuple[Path, str]:
-    path = Path(tracker.output_path)
-    if path.suffix == ".json":
-        return path.parent, path.stem
-    return path / str(tracker.general_config_tracker.model_name_sanitized), "results"
+def _are_complete(files: TrackerFiles, sample_counts: Mapping[str, int]) -> bool:
+    if files.time_stamp is None:
+        return False
+    try:
+        json.loads(files.results(files.time_stamp).read_bytes())
+        for task, count in sample_counts.items():
+            with files.samples(task, files.time_stamp).open("rb") as file:
+                if sum(line.endswith(b"\n") for line in file) < count:
+                    return False
+    except (OSError, ValueError):
+        return False
+    return True
