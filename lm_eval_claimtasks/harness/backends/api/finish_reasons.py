@@ -1,6 +1,8 @@
 """Which of the ways in which a server ends a response make it a reply."""
 
+from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 from lm_eval_claimtasks.core.reply import LENGTH, STOP, Reply
 
@@ -8,6 +10,7 @@ FINISH_REASONS = {
     "stop": STOP,
     "end_turn": STOP,
     "stop_sequence": STOP,
+    "complete": STOP,
     "eos": STOP,
     "eos_token": STOP,
     "length": LENGTH,
@@ -16,6 +19,12 @@ FINISH_REASONS = {
     "model_context_window_exceeded": LENGTH,
 }
 """Ours, by the server's in lower case. A response that gives any other is a failure."""
+
+
+def finish_reason_in(choice: Mapping[str, Any]) -> Any:
+    """The provider's own. litellm reports `error`, and any that it does not know, as `stop`."""
+    from_provider = choice.get("provider_specific_fields") or {}
+    return from_provider.get("native_finish_reason") or choice.get("finish_reason")
 
 
 def cut_off_at(limit: int | None, reply: Reply) -> Reply:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from lm_eval_claimtasks.core.reply import LENGTH, Reply, Usage
 from lm_eval_claimtasks.files.retries import Failure, Outlook
 from lm_eval_claimtasks.harness.backends.api.failures import NOT_FINISHED, failure_in_body
-from lm_eval_claimtasks.harness.backends.api.finish_reasons import FINISH_REASONS
+from lm_eval_claimtasks.harness.backends.api.finish_reasons import FINISH_REASONS, finish_reason_in
 from lm_eval_claimtasks.harness.backends.api.response_tokens import tokens_in
 from lm_eval_claimtasks.scoring.thinking import MAX_REPLY_CHARS
 
@@ -67,7 +67,7 @@ def _generation_in(response: Mapping[str, Any], parse: ParseGenerations) -> _Gen
     if "choices" in response:
         choice = response["choices"][0]
         text, reasoning = _texts_of(choice.get("message") or {"content": choice["text"]})
-        return _Generation(text, choice.get("finish_reason"), reasoning, choice.get("logprobs"))
+        return _Generation(text, finish_reason_in(choice), reasoning, choice.get("logprobs"))
     if "stop_reason" in response:  # Anthropic's own format.
         text, reasoning = _texts_of(response)
         return _Generation(text, response["stop_reason"], reasoning)
@@ -98,6 +98,8 @@ def _usage(counts: Mapping[str, Any]) -> Usage | None:
     prompt = counts.get("prompt_tokens", counts.get("input_tokens"))
     completion = counts.get("completion_tokens", counts.get("output_tokens"))
     if not (isinstance(prompt, int) and isinstance(completion, int)):
+        return None
+    if not (prompt or completion):  # litellm fills in zeros for a server that gave no counts.
         return None
     details = counts.get("prompt_tokens_details") or {}
     cached = details.get("cached_tokens") or counts.get("cache_read_input_tokens") or 0

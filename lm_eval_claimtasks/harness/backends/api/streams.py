@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from lm_eval_claimtasks.files.retries import Failure, Outlook
+from lm_eval_claimtasks.harness.backends.api.finish_reasons import finish_reason_in
 
 _TEXT_FIELDS = ("content", "refusal", "reasoning", "reasoning_content")
 _RESPONSE_FIELDS = ("model", "usage", "system_fingerprint")
@@ -35,7 +36,7 @@ def joined(chunks: Iterable[Mapping[str, Any]]) -> Mapping[str, Any]:
         if chunk.get("error") or chunk.get("detail") or choice.get("error"):
             return chunk
         response |= {field: chunk[field] for field in _RESPONSE_FIELDS if chunk.get(field)}
-        finish_reason = choice.get("finish_reason") or finish_reason
+        finish_reason = finish_reason_in(choice) or finish_reason
         delta = choice.get("delta") or {"content": choice.get("text")}
         for field in _TEXT_FIELDS:
             texts[field].append(delta.get(field) or "")

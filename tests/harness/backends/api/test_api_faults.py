@@ -143,6 +143,7 @@ NOT_REPLIES = [
     Raw([]),
     beside({"error": {"message": "upstream failed"}}),
     beside(in_choice={"error": {"message": "upstream failed"}}),
+    beside(in_choice={"provider_specific_fields": {"native_finish_reason": "error"}}),  # litellm
     completion("", "SAFETY"),
     completion("refute", "RECITATION"),
     completion("", "content_filter: PROHIBITED_CONTENT"),
