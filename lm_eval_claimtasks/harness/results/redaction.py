@@ -1,8 +1,10 @@
 """Keep API keys, and every value in an address's query, out of what is saved or shown."""
 
 import json
+import logging
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any, TypeVar, cast
 from urllib.parse import quote, unquote, unquote_plus
 
@@ -45,6 +47,22 @@ def redacted(arguments: Arguments) -> Arguments:
     if not isinstance(arguments, Mapping):
         return cast(Arguments, arguments and without_secrets(str(arguments), arguments))
     return cast(Arguments, {name: _shown(name, value) for name, value in arguments.items()})
+
+
+@contextmanager
+def hidden_in_harness_log(model_args: str | Mapping[str, object] | None) -> Iterator[None]:
+    """The harness logs `--model_args` as it makes the model."""
+
+    def hide(record: logging.LogRecord) -> bool:
+        record.msg, record.args = without_secrets(record.getMessage(), model_args), None
+        return True
+
+    logger = logging.getLogger("lm_eval.evaluator")
+    logger.addFilter(hide)
+    try:
+        yield
+    finally:
+        logger.removeFilter(hide)
 
 
 def shown_address(url: str) -> str:
