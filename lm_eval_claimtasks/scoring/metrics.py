@@ -124,7 +124,8 @@ class Tally:
                 mean = self._mean(probabilities.squared_errors(), rows)
                 return replace(mean, maximum=probabilities.worst_squared_error)
             case "ece":
-                return self._mean(probabilities.calibration_errors(rows), rows)
+                mean = self._mean(probabilities.calibration_errors(rows), rows)
+                return replace(mean, bias=probabilities.calibration_bias(rows))
             case "pair_rank_acc":
                 return self._pair_rank_acc(rows)
             case _:

@@ -16,6 +16,7 @@ from lm_eval_claimtasks.scoring.statistics.statistic import Floats, Integers, Ma
 
 PROBABILITY_METRICS = ("auroc", "brier", "ece", "pair_rank_acc", "probability_rate")
 BINS = 10
+_CLEAR_GAP = 3  # Standard deviations.
 
 
 def probability_metrics(claims: Iterable[Claim], setting: Setting) -> tuple[str, ...]:
@@ -97,10 +98,19 @@ class Probabilities:
 
         Their mean over `rows` is the expected calibration error.
         """
-        bins, confidences, correct = self._top_label()
-        gaps = np.where(rows & self.given, confidences - correct, 0)
+        bins, gaps = self._gaps(rows)
         is_overconfident = np.bincount(bins, weights=gaps) >= 0
         return np.where(self.given, np.where(is_overconfident[bins], gaps, -gaps), 1)
+
+    def calibration_bias(self, rows: Mask) -> float:
+        """What chance alone adds to that error, in the bins whose gap may really be 0.
+
+        The mean absolute value of normal noise is its standard deviation times sqrt(2 / pi).
+        """
+        bins, gaps = self._gaps(rows)
+        noise = np.sqrt(np.bincount(bins, weights=gaps**2))
+        may_be_zero = np.abs(np.bincount(bins, weights=gaps)) < _CLEAR_GAP * noise
+        return float(np.sqrt(2 / np.pi) * noise[may_be_zero].sum() / max(1, rows.sum()))
 
     def reliability(self) -> list[ReliabilityBin]:
         """The bins that hold a claim with probabilities and a gold label."""
@@ -119,6 +129,11 @@ class Probabilities:
                 )
             )
         return found
+
+    def _gaps(self, rows: Mask) -> tuple[Integers, Floats]:
+        """Each claim's bin, and its confidence minus 1 if it is right."""
+        bins, confidences, correct = self._top_label()
+        return bins, np.where(rows & self.given, confidences - correct, 0)
 
     def _top_label(self) -> tuple[Integers, Floats, Mask]:
         """For each claim's likeliest label: its bin, its probability, and whether it is right."""

@@ -147,6 +147,17 @@ def test_repeats_vote(own_tasks, generated):
 
 
 @pytest.mark.slow
+def test_vote_shares_give_the_same_metrics_live_and_stored(own_tasks, runs):
+    live = results(own_tasks / "run")["results"]["voted"]
+    stored = as_json("score", "voted", own_tasks / "run")
+    assert stored["brier"] == pytest.approx(2 / 9) and stored["ece"] == pytest.approx(1 / 3)
+    for key in ("auroc", "brier", "ece", "probability_rate", "auroc_stderr", "ece_stderr"):
+        assert stored[key] == pytest.approx(live[f"{key},none"])
+    assert "pair_rank_acc" not in stored
+    assert "auroc" not in as_json("score", "climateviz_ct", runs / "strong")
+
+
+@pytest.mark.slow
 def test_each_command_names_its_filter(own_tasks, generated):
     run, task = own_tasks / "run", ("--task", "sifted")
     live = {name: results(run)["results"]["sifted"][f"acc,{name}"] for name in ("first", "most")}

@@ -101,3 +101,15 @@ def test_pair_rank_acc(supported, refuted, answer, credit, order):
     ]
     records.append(Record(Claim("alone", "a", "x"), "a", probabilities={"a": 1, "b": 0}))
     assert tally(records).statistic("pair_rank_acc").value == credit
+
+
+def test_the_interval_of_ece_reaches_0_for_a_calibrated_model():
+    rng, lows = np.random.default_rng(0), []
+    for _ in range(40):
+        records = [
+            Record(Claim(str(n), "ba"[int(rng.random() < p)], str(n)), "a", probabilities={"a": p})
+            for n, p in enumerate(rng.random(300))
+        ]
+        lows.append(estimate(tally(records), ["ece"])["ece"].low)
+    assert lows.count(0) >= 34
+    assert estimate(tally(simulated("ab")[2]), ["ece"])["ece"].low > 0.05

@@ -96,7 +96,8 @@ def _ranges(first: _Halved, second: _Halved) -> tuple[Floats, Floats]:
     A split with an empty half rules no difference out.
     """
     one, other = (second.halves - first.halves).round(_DECIMALS)
-    lower, higher = np.minimum(one, other), np.maximum(one, other)
+    bias = round(second.statistic.bias - first.statistic.bias, _DECIMALS)
+    lower, higher = np.minimum(one, other) - max(0, bias), np.maximum(one, other) - min(0, bias)
     is_empty, widest = np.isnan(lower), first.statistic.maximum
     return np.where(is_empty, -widest, lower), np.where(is_empty, widest, higher)
 

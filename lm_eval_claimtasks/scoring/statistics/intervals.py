@@ -36,7 +36,7 @@ def korn_graubard(statistic: Statistic) -> Estimate:
     hits, misses = size * share, size * (1 - share)
     low = float(betaincinv(hits, misses + 1, TAIL)) if hits else 0.0
     high = float(betaincinv(hits + 1, misses, 1 - TAIL)) if misses else 1.0
-    low, high = low * statistic.maximum, high * statistic.maximum
+    low, high = max(0.0, low * statistic.maximum - statistic.bias), high * statistic.maximum
     return Estimate(value, min(low, value), max(high, value), statistic.clusters)
 
 

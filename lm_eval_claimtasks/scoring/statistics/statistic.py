@@ -24,6 +24,8 @@ class Statistic:
     empty_ratio_is_zero: bool = False
     """Whether a ratio with no denominator enters the mean as 0. Otherwise it is left out."""
     maximum: float = 1
+    bias: float = 0
+    """How much sampling noise may have raised its value. Intervals reach lower by this much."""
 
     @property
     def numerators(self) -> Floats:
