@@ -1,11 +1,9 @@
 """The commands that score a file, write a submission and audit a benchmark."""
 
-import math
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
-import typer
 from typer import Argument, Option
 
 from lm_eval_claimtasks.cli.arguments import (
@@ -16,19 +14,12 @@ from lm_eval_claimtasks.cli.arguments import (
     LoggedRun,
     Metadata,
     Metrics,
-    OnlyTasks,
     Output,
     Tasks,
     options_from,
     split_names,
 )
 from lm_eval_claimtasks.cli.printing import print_json
-
-
-def _price(given: str) -> float:
-    if not 0 <= (price := float(given)) < math.inf:
-        raise typer.BadParameter("give a number of 0 or more")
-    return price
 
 
 def score(
@@ -64,29 +55,6 @@ def submit(
     found = read_one(run, Selection(tasks=[task], filter=filter_name))[task]
     require_filter([found], filter_name)
     print(*write_submission(found, output), sep="\n")
-
-
-def cost(
-    run: LoggedRun,
-    input_price: Annotated[float, Option(parser=_price, help="For a million prompt tokens.")],
-    output_price: Annotated[float, Option(parser=_price, help="For a million completion tokens.")],
-    task: OnlyTasks = None,
-    as_json: AsJson = False,
-) -> None:
-    """What a pilot's tokens cost, and what the whole split will."""
-    from lm_eval_claimtasks.analysis import cost
-    from lm_eval_claimtasks.analysis.reading.sources import Selection, read_one
-    from lm_eval_claimtasks.analysis.rendering import display
-
-    prices = cost.Prices(input_price, output_price)
-    costs = [
-        cost.cost(each, prices)
-        for each in read_one(run, Selection(tasks=split_names(task))).values()
-    ]
-    if as_json:
-        print_json({c.run.spec.name: c.as_json() for c in costs}, display.cost_remarks(costs))
-    else:
-        display.cost_table(costs).show()
 
 
 def audit(
