@@ -37,7 +37,7 @@ def metric_names(own: OwnMetrics, labels: Sequence[str] = ()) -> dict[str, tuple
     plain = (*_COMMON_METRICS, *own.f1, *own.rates)
     whole = (*plain, *TRIPLET_METRICS, *label_metrics(tuple(labels)))
     sliced = {f"{name}_{part}": (name, part) for name in plain for part in own.slices}
-    return {name: (name, None) for name in whole} | sliced
+    return {**{name: (name, None) for name in whole}, **sliced}
 
 
 def higher_is_better(metric: str, own: OwnMetrics) -> bool | None:
@@ -96,7 +96,7 @@ class Tally:
                 return self._share(both_right, self._pairs_among(labelled))
             case "bertscore_all_pairs":
                 total, count = (self._overlap(key) for key in overlap_keys(name))
-                return Statistic(self._by_cluster([total, count]), np.count_nonzero(count))
+                return Statistic(self._by_cluster([total, count]), int(np.count_nonzero(count)))
             case _ if name in TRIPLET_METRICS:
                 return self._mean(self._overlap(name), rows)
             case _ if name in PROBABILITY_METRICS:
