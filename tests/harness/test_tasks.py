@@ -6,7 +6,7 @@ import os
 from collections import Counter
 
 import pytest
-from chat_server import ChatServer, digest
+from chat_server import ChatServer, Raw, digest
 from lm_eval.tasks import TaskManager
 from support import (
     FAST_TRIPLETS,
@@ -360,3 +360,15 @@ def test_missing_data_is_found_before_a_local_model_is_loaded(data):
     env = {"CLAIMTASKS_DATA": str(data)}
     said = command("lm_eval", *model, "--tasks", "climateviz_ctt", env=env, status=1).stderr
     assert "have no table" in said and "Initializing" not in said and "Traceback" not in said
+
+
+def test_a_reply_drawn_without_a_refused_default_is_not_one_that_chose_it(
+    server, generated, tmp_path
+):
+    refusal = Raw({"error": {"message": "Unsupported value: 'temperature'"}}, 400)
+    server.answer = lambda seen: refusal if "temperature" in seen.settings else "support"
+    more = {"limit": 1, "use_cache": str(tmp_path / "cache")}
+    (sample,) = evaluate(server, generated, "climateviz_ct", **more)["samples"]["climateviz_ct"]
+    assert sample["arguments"][0][1]["temperature"] is None
+    with pytest.raises(ClaimTasksError, match="temperature"):
+        evaluate(server, generated, "climateviz_ct", gen_kwargs="temperature=0", **more)

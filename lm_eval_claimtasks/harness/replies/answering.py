@@ -47,6 +47,7 @@ class Answering:
     def _not_saved(self, requests: Sequence[Request]) -> list[Request]:
         """Take the saved replies and follow-ups, and return the requests that are left to ask."""
         found = self._saved.find({request: self._key(request) for request in requests})
+        found = {r: reply for r, reply in found.items() if _had_chosen_settings(r, reply)}
         follow_ups = []
         for request, reply in found.items():
             if follow_up := self._keep(request, replace(reply, resumed=True)):
@@ -113,3 +114,9 @@ class Answering:
 
     def _refuse(self, what: str) -> None:
         raise ClaimTasksError(f"{what} failed, so there is no score: {self._backend.last_failure}")
+
+
+def _had_chosen_settings(request: Request, saved: Reply) -> bool:
+    """A reply that was drawn without a refused default is no answer for a user who chose it."""
+    chosen = {"temperature" if name == "do_sample" else name for name in request.decoding.chosen}
+    return chosen.isdisjoint(saved.refused)

@@ -35,7 +35,12 @@ def finish_results(
         config["metadata"]["signature"] = asked.signature
         config["metadata"]["claimtasks"] = _metadata(task, asked, backend)
         by_filter = dict(zip(_filter_names(task), task.aggregator.records, strict=True))
-        finish_samples(results.get("samples", {}).get(name, ()), task, by_filter)
+        finish_samples(
+            results.get("samples", {}).get(name, ()),
+            task,
+            by_filter,
+            redacted(config["generation_kwargs"]),
+        )
     _mark_groups(results, unofficial)
     # The harness copies --model_args into the metadata of every task, and people publish this file.
     for config in results["configs"].values():

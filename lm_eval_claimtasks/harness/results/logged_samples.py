@@ -12,7 +12,10 @@ from lm_eval_claimtasks.scoring.records import FOLLOW_UP, Record
 
 
 def finish_samples(
-    samples: Sequence[dict[str, Any]], task: ClaimTask, by_filter: Mapping[str, Sequence[Record]]
+    samples: Sequence[dict[str, Any]],
+    task: ClaimTask,
+    by_filter: Mapping[str, Sequence[Record]],
+    gen_kwargs: Mapping[str, Any],
 ) -> None:
     """Log what is true of each claim, in place of one item repeated for every corpus metric."""
     records = {(name, r.claim.id): r for name, each in by_filter.items() for r in each}
@@ -23,6 +26,10 @@ def finish_samples(
         record = records[sample["filter"], sample["doc"]["id"]]
         if record.claim.id in claims:
             sample["image_files"] = task.loaded.image_names(claims[record.claim.id])
+        # A server may have refused a setting that the request was built with.
+        sample["arguments"] = [
+            (prompt, gen_kwargs, *more) for prompt, _, *more in sample["arguments"]
+        ]
         for key in sample["metrics"]:
             del sample[key]
         scores = _own_scores(record)
