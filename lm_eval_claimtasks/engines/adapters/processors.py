@@ -3,7 +3,7 @@
 from typing import Any
 
 
-def predicted_image_tokens(processor: Any, size: tuple[int, int], **options: Any) -> int:
+def predicted_image_tokens(processor: Any, size: tuple[int, int], /, **options: Any) -> int:
     """The patch tokens for an image of this width and height, without processing one.
 
     It is 0 for a processor that cannot say. The tags around the patches are never included.
