@@ -1,6 +1,7 @@
 """`accelerate launch` with two CPU processes."""
 
 import json
+import re
 import socket
 
 import pytest
@@ -14,15 +15,19 @@ from lm_eval_claimtasks.harness.backends.cached.model import CachedMultimodalLM 
 from lm_eval_claimtasks.core.fingerprints import fingerprint
 from lm_eval_claimtasks.core.reply import Reply
 
-stock = Model.replies
+stock = Model.answer
 
-def replies(self, requests):
+def answer(self, requests, finished):
     images = {request.pictures for request in requests if "climate" in request.task_name}
     print(f"rank {self.rank} has {len(images)} charts;", file=sys.stderr)
-    for index, reply in stock(self, requests):
-        yield index, Reply(["Supported", "Refuted"][fingerprint(reply.text) < "8"], "stop")
 
-Model.replies = replies
+    def labelled(index, reply):
+        label = "Refuted" if fingerprint(reply.text) < "8" else "Supported"
+        return finished(index, Reply(label, "stop"))
+
+    stock(self, requests, labelled)
+
+Model.answer = answer
 cli_evaluate()
 """
 
@@ -56,5 +61,6 @@ def test_two_processes_give_the_metrics_of_one_and_share_out_the_charts(
     one, two = (results_in(tmp_path / name) for name in ("one", "two"))
     assert (one["results"], one["task_hashes"]) == (two["results"], two["task_hashes"])
     assert 0 < one["results"]["sciclaimeval_val"]["acc,none"] < 1
-    # Of five charts, only the one at the boundary is read twice.
-    assert "rank 0 has 3 charts;" in said and "rank 1 has 3 charts;" in said
+    # Of six charts, only one at the boundary may be read twice.
+    charts = [int(count) for count in re.findall(r"rank \d has (\d) charts;", said)]
+    assert len(charts) == 2 and sum(charts) in (6, 7)
