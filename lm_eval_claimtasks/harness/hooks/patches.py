@@ -7,7 +7,7 @@ run needs it.
 import functools
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from contextvars import ContextVar
 from types import ModuleType
 from typing import Any, TypeVar
@@ -88,18 +88,22 @@ def _evaluate(stock: Stock, arguments: dict[str, Any]) -> Any:
 
 def _simple_evaluate(stock: Stock, arguments: dict[str, Any]) -> Any:
     from lm_eval_claimtasks.harness.hooks.preparation import prepared
+    from lm_eval_claimtasks.harness.results.redaction import hidden_in_harness_log, redacted
 
     with _setting(_only_pack_tasks, are_all_pack_names(arguments.get("tasks"))):
-        arguments = prepared(arguments)
-    with _setting(_simple_arguments, arguments):
+        arguments, names_our_tasks = prepared(arguments)
+    model_args = arguments.get("model_args")
+    hiding_keys = hidden_in_harness_log(model_args) if names_our_tasks else nullcontext()
+    with _setting(_simple_arguments, arguments), hiding_keys:
         results = stock(**arguments)
     configs = results["configs"].values() if results else ()
     if any("claimtasks" in (config.get("metadata") or ()) for config in configs):
-        from lm_eval_claimtasks.harness.results.redaction import redacted
-
         # People publish the results, and the harness has just copied the arguments into them.
         for name in ("model_args", "gen_kwargs"):
             results["config"][name] = redacted(results["config"][name])
+        if _command_end.get() and isinstance(model_args, dict):
+            # The command prints this same dictionary above its table.
+            model_args.update(results["config"]["model_args"])
     return results
 
 

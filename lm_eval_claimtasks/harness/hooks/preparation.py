@@ -14,8 +14,8 @@ from lm_eval_claimtasks.harness.hooks.invocation import parsed
 from lm_eval_claimtasks.harness.hooks.our_tasks import is_claim_task
 
 
-def prepared(arguments: Mapping[str, Any]) -> dict[str, Any]:
-    """`simple_evaluate`'s arguments, with our tasks built.
+def prepared(arguments: Mapping[str, Any]) -> tuple[dict[str, Any], bool]:
+    """`simple_evaluate`'s arguments with our tasks built, and whether they name any of ours.
 
     The harness still builds the others itself, after it has set the seeds that they may use.
     """
@@ -25,20 +25,23 @@ def prepared(arguments: Mapping[str, Any]) -> dict[str, Any]:
     manager = arguments.get("task_manager") or TaskManager(metadata=metadata)
     _refuse_lost_options(metadata, manager, tasks)
     index = TaskIndex(manager)
+    specs = [member.spec for task in tasks for member in index.members(task)]
+    names_ours = any(is_claim_task(spec) or is_claim_task(index.task_class(spec)) for spec in specs)
+    if names_ours:
+        require_right_endpoint(arguments.get("model"), model_args)
     others = [task for task in tasks if not _has_only_claim_tasks(task, index)]
     if len(others) == len(tasks):
-        return {**arguments, "task_manager": manager}
+        return {**arguments, "task_manager": manager}, names_ours
     from lm_eval_claimtasks.harness.hooks.first_run import load_or_explain
 
     def load_ours(listed: list[Any]) -> Any:
         return manager.load([task for task in listed if _has_only_claim_tasks(task, index)])
 
-    require_right_endpoint(arguments.get("model"), model_args)
     loaded = load_or_explain(manager, tasks, load_ours)
     in_groups = {name for names in loaded["group_map"].values() for name in names}
     built = [*loaded["groups"].items(), *loaded["tasks"].items()]
     top_level = [each for name, each in built if name not in in_groups]
-    return {**arguments, "task_manager": manager, "tasks": [*top_level, *others]}
+    return {**arguments, "task_manager": manager, "tasks": [*top_level, *others]}, names_ours
 
 
 def _has_only_claim_tasks(spec: object, index: TaskIndex) -> bool:
