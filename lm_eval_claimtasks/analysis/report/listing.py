@@ -145,7 +145,7 @@ class Listing:
             answer["gold"] = asked.label
         if _control(run):
             items = _evidence_items(sample)
-            if asked.caption:
+            if asked.caption not in ("", claim.caption):
                 items.append(_EvidenceItem("caption", "Caption", asked.caption))
             answer["evidence"] = self._index(json.dumps([self._item(item) for item in items]))
         return answer

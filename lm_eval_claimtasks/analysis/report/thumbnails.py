@@ -22,8 +22,14 @@ from lm_eval_claimtasks.locations import cache_folder
 # The longest side and the WebP quality. Quality goes first, since small print survives that best.
 # Below the last step a chart cannot be read, so the page grows instead.
 _STEPS = (
-    *((8192, 80), (2400, 30), (1800, 20), (1400, 20)),
-    *((1150, 20), (950, 20), (800, 10), (640, 10)),
+    (8192, 80),
+    (2400, 30),
+    (1800, 20),
+    (1400, 20),
+    (1150, 20),
+    (950, 20),
+    (800, 10),
+    (640, 10),
 )
 _AT_ONCE = 32
 _OTHER_FIELDS_BYTES = 120
@@ -37,7 +43,7 @@ class Thumbnail(TypedDict):
 
 
 def unchanged(places: Mapping[str, Iterable[Path]]) -> dict[str, Picture]:
-    """By digest, the images that are still, in one of their places, what a run saw."""
+    """By digest, the images that one of their places still holds as a run saw them."""
 
     def find(digest: str) -> Picture | None:
         for path in places[digest]:
@@ -51,7 +57,7 @@ def unchanged(places: Mapping[str, Iterable[Path]]) -> dict[str, Picture]:
 
 
 def thumbnails(pictures: Iterable[Picture], budget: int) -> dict[str, Thumbnail]:
-    """By digest, in `budget` bytes in all."""
+    """By digest. Moves down `_STEPS` whenever the images would not all fit in `budget` bytes."""
     # In order of digest, those that are done are a fair sample of the rest.
     queue = sorted(pictures, key=lambda picture: picture.digest)
     done: dict[str, Thumbnail] = {}
@@ -64,7 +70,8 @@ def thumbnails(pictures: Iterable[Picture], budget: int) -> dict[str, Thumbnail]
                 made = list(pool.map(partial(_thumbnail, *_STEPS[step]), batch))
                 sizes = [len(each["src"]) + _OTHER_FIELDS_BYTES for each in made]
                 sizes_at_step += sizes
-                if sum(sizes) + left * fmean(sizes_at_step) <= budget or step == len(_STEPS) - 1:
+                expected = sum(sizes) + left * fmean(sizes_at_step)
+                if expected <= budget or step == len(_STEPS) - 1:
                     break
                 step, sizes_at_step = step + 1, []
             budget -= sum(sizes)

@@ -105,3 +105,19 @@ def test_tables_in_other_notations_are_aligned_or_left_as_text(page, tmp_path):
     page.visit(tmp_path / "r.html")
     assert sorted(page.tables()) == sorted(tables.values())
     assert page.texts(".table pre") == [latex]
+
+
+def test_a_pair_of_wide_tables_is_stacked_with_the_changed_cell_marked(page, tmp_path):
+    header = " | ".join(f"Column{n}" for n in range(14))
+    rows = [
+        {"claim": "It is 1.", "label": label, "pair": "p", "table": f"{header}\n{cells}"}
+        for label, cells in {"true": "0 | " * 13 + "1", "false": "0 | " * 13 + "2"}.items()
+    ]
+    write_csv(tmp_path / "my.csv", rows)
+    options = {"claims": str(tmp_path / "my.csv")}
+    folder = run(tmp_path / "m", lambda _: "support", tmp_path, "own_claims", options)
+    report(tmp_path / "r.html", folder)
+    for width in (1366, 390):
+        page.visit(tmp_path / "r.html", width=width)
+        assert page.texts("td mark") == ["1", "2"]
+        assert 0.9 * page.rect("article")["width"] < page.rect(".grid")["width"] < width

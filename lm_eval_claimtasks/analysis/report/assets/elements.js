@@ -17,9 +17,13 @@ const button = (text, onclick) => make("button", { type: "button", onclick }, te
 const note = (text) => make("p", { className: "note" }, text);
 const folded = (title, ...children) => make("details", {}, make("summary", {}, title), ...children);
 
-// Scrolls to an element and focuses it, so that Tab continues from there.
+// Makes Tab continue from this element.
 function focusOn(node) {
   node.tabIndex = -1;
-  node.scrollIntoView();
   node.focus({ preventScroll: true });
+}
+
+function goTo(node) {
+  node.scrollIntoView();
+  focusOn(node);
 }

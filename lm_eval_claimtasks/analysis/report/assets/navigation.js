@@ -13,23 +13,24 @@ function landing() {
   return claimLists.get(address.sections().at(-1))?.landing() ?? document.getElementById(location.hash.slice(1));
 }
 
-function arrive() {
+function arrive({ isPageLoad = false } = {}) {
   document.querySelector("dialog")?.close();
   for (const list of claimLists.values()) list.draw();
   const target = landing();
-  // For an entry that was visited before, the browser restores the scroll position itself.
-  if (target && history.state === null) focusOn(target);
+  // After Back or a reload, the browser restores the scroll position itself.
+  if (target && history.state === null) goTo(target);
+  else if (target && isPageLoad) focusOn(target);
   history.replaceState(VISITED, "");
 }
 
-addEventListener("popstate", arrive);
-arrive();
+addEventListener("popstate", () => arrive());
+arrive({ isPageLoad: true });
 
 // Following these links as usual would take the filters out of the address.
 for (const link of document.querySelectorAll("a.jump")) {
   link.onclick = (event) => {
     event.preventDefault();
     history.pushState(VISITED, "");
-    focusOn(document.getElementById(link.hash.slice(1)));
+    goTo(document.getElementById(link.hash.slice(1)));
   };
 }

@@ -79,7 +79,7 @@ function probabilityLine(answer) {
 // What an evidence control was given in place of the claim's own evidence.
 function controlBox(claim, answer, run, runs) {
   if (answer.evidence.length === 0) return box("control", note(`Evidence control (${run.control}): it got the claim alone.`));
-  let text = `Evidence control (${run.control}): it got this.`;
+  let text = `Evidence control (${run.control}): it got the evidence below.`;
   if (answer.gold) text += ` In this order, the gold label is ${answer.gold}.`;
   return box("control", note(text), evidenceBox(answer.evidence, claim, runs));
 }
