@@ -58,23 +58,17 @@ class Reuse:
     def explain_unused(self, model: str, unused: Sequence[tuple[Entry, str | None]]) -> None:
         """Each entry comes with the `--use_cache` value of its file, if that is an unfinished run.
 
-        The message is about the largest set of them that one flag brings back.
+        Each warning is about the largest set of them that one flag brings back.
         """
         counts = Counter((_parse_origin(entry.origin), prefix) for entry, prefix in unused)
-        if not counts:
-            return
-        [((origin, prefix), count)] = counts.most_common(1)
-        if prefix and origin in (self.origin, Origin(self.origin.place)):
-            log.warning(
-                "%d of these replies are saved from an unfinished run, but nothing shows that %s "
-                "still has the same weights, so they will be asked for again. Runs that set "
-                "claimtasks_model_id from the start resume by themselves. If it is the same model, "
-                "stop now and add %s",
-                count,
-                model,
-                use_cache_flag(prefix),
-            )
-        elif origin.place:
+        unvouched, elsewhere = [], []
+        for (origin, prefix), count in counts.most_common():
+            if prefix and origin in (self.origin, Origin(self.origin.place)):
+                unvouched.append((count, prefix))
+            elif origin.place:
+                elsewhere.append((count, origin))
+        if elsewhere:
+            count, origin = elsewhere[0]
             log.warning(
                 "%d of these replies are saved from %s at %s, but this run's is at %s, so they "
                 "will be asked for again. If it is the same model, stop now and add %s",
@@ -83,6 +77,17 @@ class Reuse:
                 origin,
                 str(self.origin) or "an unknown place",
                 origin.as_flag(),
+            )
+        if unvouched:
+            count, prefix = unvouched[0]
+            log.warning(
+                "%d of these replies are saved from an unfinished run, but nothing shows that %s "
+                "still has the same weights, so they will be asked for again. Runs that set "
+                "claimtasks_model_id from the start resume by themselves. If it is the same model, "
+                "stop now and add %s",
+                count,
+                model,
+                use_cache_flag(prefix),
             )
 
 

@@ -227,8 +227,7 @@ class SavedReplies:
 
     def _refuse(self, error: TwoModelsError, cure: str) -> NoReturn:
         self._refusal = TwoModelsError(
-            f"{error} {cure} To finish with the earlier model, serve it again and "
-            f"{self._resume_hint()}"
+            f"{error} {cure} To finish with the earlier model, restore it and {self._resume_hint()}"
         )
         raise self._refusal from None
 
