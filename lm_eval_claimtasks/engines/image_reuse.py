@@ -98,7 +98,7 @@ class ImageReuse:
                 by_prompt.append(join(self._singles(prompt, encode)))
             return _join(by_prompt)
         except Exception as error:  # An unknown architecture may fail in any way.
-            if isinstance(error, RuntimeError) and memory.is_out_of_memory(error):
+            if memory.is_out_of_memory(error):
                 raise
             log.info("Image features cannot be reused with this model: %r", error)
             self._joins |= {len(prompt.images): None for prompt in prompts}

@@ -14,6 +14,8 @@ from lm_eval_claimtasks.engines.adapters.norms import plain_rms_norms
 
 # Below this many rows a product costs what it takes to read the weights.
 _FEW_ROWS = 24
+# oneDNN repacks its second operand, so for these numbers of rows the weights had better go first.
+_ROWS_FOR_WEIGHTS_FIRST = range(12, 65)
 
 Forward = Callable[[Any, torch.Tensor], torch.Tensor]
 
@@ -36,12 +38,11 @@ def _faster_forward(layer: Any) -> Forward | None:
     if "forward" in vars(layer) or type(weight) is not torch.nn.Parameter:
         return None
     kind = type(layer)
-    if weight.is_cuda:
-        if kind is torch.nn.Conv3d and not any(layer.padding):
-            return _patch_projection
-        if kind in plain_rms_norms():
-            return _rms_norm
-    elif weight.is_cpu and _is_slow_on_x86(weight.dtype):
+    if kind is torch.nn.Conv3d and not any(layer.padding) and (weight.is_cuda or weight.is_cpu):
+        return _patch_projection
+    if weight.is_cuda and kind in plain_rms_norms():
+        return _rms_norm
+    if weight.is_cpu and _is_slow_on_x86(weight.dtype):
         if kind is torch.nn.Linear:
             return _linear
         if kind is torch.nn.Conv2d and layer.padding_mode == "zeros":
@@ -66,35 +67,42 @@ def _patch_projection(layer: torch.nn.Conv3d, patches: torch.Tensor) -> torch.Te
     """Qwen's towers convolve patches of the kernel's own size, which is a matrix product."""
     if patches.shape[1:] != layer.weight.shape[1:]:
         return torch.nn.Conv3d.forward(layer, patches)
-    return linear(patches.flatten(1), layer.weight.flatten(1), layer.bias)[..., None, None, None]
+    product = _x86_product if patches.is_cpu and _is_slow_on_x86(patches.dtype) else linear
+    return product(patches.flatten(1), layer.weight.flatten(1), layer.bias)[..., None, None, None]
 
 
 def _linear(layer: torch.nn.Linear, inputs: torch.Tensor) -> torch.Tensor:
-    has_avx512 = torch.backends.cpu.get_cpu_capability() == "AVX512"
-    is_float32 = inputs.dtype == torch.float32
-    has_many_rows = inputs.numel() >= _FEW_ROWS * layer.in_features
-    if has_avx512 and (has_many_rows or is_float32):
-        return onednn.linear(*_in_float32(layer, inputs)).to(inputs.dtype)
-    if has_many_rows:
-        return linear(*_in_float32(layer, inputs)).to(inputs.dtype)
-    if not is_float32:
-        return linear(inputs, layer.weight, layer.bias)
-    # With the weights on the left, MKL reads them once and does not repack them.
-    columns = layer.weight @ inputs.reshape(-1, layer.in_features).T
-    outputs = columns.T.contiguous().view(*inputs.shape[:-1], -1)
-    return outputs if layer.bias is None else outputs + layer.bias
+    return _x86_product(inputs, layer.weight, layer.bias)
+
+
+def _x86_product(
+    inputs: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None
+) -> torch.Tensor:
+    rows = inputs.numel() // weight.shape[1]
+    if rows < _FEW_ROWS and inputs.dtype != torch.float32:
+        return linear(inputs, weight, bias)  # Widening the weights would cost more than it saves.
+    if torch.backends.cpu.get_cpu_capability() == "AVX512":
+        product, weights_first = onednn.linear, rows in _ROWS_FOR_WEIGHTS_FIRST
+    else:  # With the weights first, MKL too reads them once and does not repack them.
+        product, weights_first = linear, rows < _FEW_ROWS
+    wide_inputs, wide_weight, wide_bias = _in_float32(inputs, weight, bias)
+    if not weights_first:
+        return product(wide_inputs, wide_weight, wide_bias).to(inputs.dtype)
+    columns = product(wide_weight, wide_inputs.reshape(rows, weight.shape[1]).contiguous(), None)
+    outputs = columns.T.contiguous().view(*inputs.shape[:-1], len(weight))
+    return (outputs if wide_bias is None else outputs + wide_bias).to(inputs.dtype)
 
 
 def _convolution(layer: torch.nn.Conv2d, inputs: torch.Tensor) -> torch.Tensor:
     geometry = layer.stride, layer.padding, layer.dilation, layer.groups
-    return conv2d(*_in_float32(layer, inputs), *geometry).to(inputs.dtype)
+    return conv2d(*_in_float32(inputs, layer.weight, layer.bias), *geometry).to(inputs.dtype)
 
 
 def _in_float32(
-    layer: torch.nn.Linear | torch.nn.Conv2d, inputs: torch.Tensor
+    inputs: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None
 ) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor | None]:
     """A 16-bit product is summed in float32 anyway, but slowly where the processor lacks it."""
-    return inputs.float(), layer.weight.float(), None if layer.bias is None else layer.bias.float()
+    return inputs.float(), weight.float(), None if bias is None else bias.float()
 
 
 def _channels_last(_layer: object, _inputs: object, patches: torch.Tensor) -> torch.Tensor:

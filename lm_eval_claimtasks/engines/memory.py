@@ -55,9 +55,9 @@ def halving(
             if not is_out_of_memory(error):
                 raise
             cause = str(error)  # The error itself holds the failed pass's tensors.
-        gc.collect()
-        torch.cuda.empty_cache()
-        if not (size := size // 2):
+        release_unused()
+        size //= 2
+        if not size:
             raise NoRoom(cause)
         log.warning("Out of memory; going on with batches of %d.", size)
 
@@ -87,13 +87,18 @@ def on_best_device(
     yield from attempt(devices.CPU)
 
 
+def release_unused() -> None:
+    gc.collect()
+    torch.cuda.empty_cache()
+
+
 def release_gpu(model: torch.nn.Module) -> None:
     if (device := next(model.parameters()).device) != devices.CPU:
         model.to(devices.CPU)
         torch.get_device_module(device).empty_cache()
 
 
-def is_out_of_memory(error: RuntimeError) -> bool:
+def is_out_of_memory(error: Exception) -> bool:
     # A full GPU also fails while it makes a context or a cuBLAS handle, with other error types.
     signs = ("out of memory", "ALLOC_FAILED", "can't allocate memory")
     known = isinstance(error, torch.OutOfMemoryError | NoRoom)

@@ -10,7 +10,7 @@ from torch.nn.functional import scaled_dot_product_attention
 
 from lm_eval_claimtasks.engines.adapters import cuda_attention
 from lm_eval_claimtasks.engines.adapters.cuda_attention import VarlenBounds
-from lm_eval_claimtasks.engines.vlm.prompts import Integers
+from lm_eval_claimtasks.engines.vlm.prompter import Integers
 from lm_eval_claimtasks.engines.vlm.text_model import AttentionCall
 
 # Attending in blocks of queries keeps the masks small, and skips most of what they would hide.

@@ -17,7 +17,7 @@ from lm_eval_claimtasks.engines.layers import faster_layers
 from lm_eval_claimtasks.engines.vlm.jobs import CannotShare, Job
 from lm_eval_claimtasks.engines.vlm.kv_cache import KVCache
 from lm_eval_claimtasks.engines.vlm.model_runner import ModelRunner
-from lm_eval_claimtasks.engines.vlm.prompts import Prompt, Prompter
+from lm_eval_claimtasks.engines.vlm.prompter import Prompt, Prompter
 from lm_eval_claimtasks.engines.vlm.scheduler import Budget, Scheduler
 from lm_eval_claimtasks.engines.vlm.sequences import StopCriteria, TokenSequence
 from lm_eval_claimtasks.engines.vlm.support import family_of

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from lm_eval_claimtasks.engines.vlm.prompts import Integers
+from lm_eval_claimtasks.engines.vlm.prompter import Integers
 from lm_eval_claimtasks.engines.vlm.text_model import AttentionCall
 
 SCRATCH_SLOT = 0

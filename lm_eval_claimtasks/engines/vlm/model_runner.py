@@ -13,7 +13,7 @@ import torch
 from lm_eval_claimtasks.engines.vlm.attention import DecodeAttention, PrefillAttention, PrefillSpan
 from lm_eval_claimtasks.engines.vlm.cuda_graphs import CudaGraphs
 from lm_eval_claimtasks.engines.vlm.kv_cache import SCRATCH_SLOT, KVCache
-from lm_eval_claimtasks.engines.vlm.prompts import Integers
+from lm_eval_claimtasks.engines.vlm.prompter import Integers
 from lm_eval_claimtasks.engines.vlm.recurrent import RecurrentCache
 from lm_eval_claimtasks.engines.vlm.sequences import CacheEntry
 from lm_eval_claimtasks.engines.vlm.text_model import AttentionCall, TextModel, TokenBatch

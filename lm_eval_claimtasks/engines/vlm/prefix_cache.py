@@ -8,7 +8,7 @@ must end at one.
 from collections.abc import Hashable
 
 from lm_eval_claimtasks.engines.vlm.kv_cache import KVCache
-from lm_eval_claimtasks.engines.vlm.prompts import common_prefix_length
+from lm_eval_claimtasks.engines.vlm.prompter import common_prefix_length
 from lm_eval_claimtasks.engines.vlm.sequences import CacheEntry, Checkpoint
 
 _MAX_ENTRIES = 8

@@ -12,7 +12,7 @@ from more_itertools import map_reduce
 
 from lm_eval_claimtasks.core.reply import TOP_LOGPROBS
 from lm_eval_claimtasks.engines.vlm.jobs import Sampling
-from lm_eval_claimtasks.engines.vlm.prompts import Integers
+from lm_eval_claimtasks.engines.vlm.prompter import Integers
 from lm_eval_claimtasks.engines.vlm.sequences import StepLogprobs, TokenSequence
 
 _TOP_K_BLOCK = 128

@@ -8,7 +8,7 @@ from lm_eval_claimtasks.engines.batching import Admission
 from lm_eval_claimtasks.engines.vlm.kv_cache import Allocation, KVCache
 from lm_eval_claimtasks.engines.vlm.model_runner import ModelRunner
 from lm_eval_claimtasks.engines.vlm.prefix_cache import PrefixCache
-from lm_eval_claimtasks.engines.vlm.prompts import Prompt
+from lm_eval_claimtasks.engines.vlm.prompter import Prompt
 from lm_eval_claimtasks.engines.vlm.sampler import Sampler
 from lm_eval_claimtasks.engines.vlm.sequences import CacheEntry, StopCriteria, TokenSequence
 
@@ -129,7 +129,8 @@ class Scheduler:
         if self._budget.recurrent_states is None:
             return True
         checkpoints = {checkpoint for each in held for checkpoint in each.checkpoints}
-        states = len(checkpoints) + len(self._decoding) + len(self._prefilling) + 1
+        # During its prefill, a sequence has its state from before its newest token as well.
+        states = len(checkpoints) + len(self._decoding) + 2 * (len(self._prefilling) + 1)
         return states <= self._budget.recurrent_states
 
     def _release_first_turns(self, entry: CacheEntry) -> None:

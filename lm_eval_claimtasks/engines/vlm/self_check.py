@@ -32,8 +32,11 @@ def check_against_generate(model: Any, processor: Any, job: Job) -> None:
     engine.submit(second)
     try:
         sequences = [sequence for _, sequence in engine.run()]
+        memory.release_unused()  # The trial's KV cache took most of the free memory.
         error = np.max([_largest_error(model, processor, sequence) for sequence in sequences])
-    except (RuntimeError, ValueError, TypeError) as failure:  # Such as a kernel's refusal.
+    except CannotShare:
+        raise
+    except Exception as failure:  # Code that has not run on this device may fail in any way.
         if memory.is_out_of_memory(failure):
             raise memory.NoRoom(str(failure)) from failure
         cause = str(failure).partition("\n")[0]

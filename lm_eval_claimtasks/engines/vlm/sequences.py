@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from lm_eval_claimtasks.engines.adapters.delta_net import LayerState
 from lm_eval_claimtasks.engines.vlm.kv_cache import Allocation
-from lm_eval_claimtasks.engines.vlm.prompts import Integers, Prompt
+from lm_eval_claimtasks.engines.vlm.prompter import Integers, Prompt
 
 
 class StepLogprobs(NamedTuple):

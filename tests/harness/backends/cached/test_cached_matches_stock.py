@@ -28,7 +28,7 @@ from lm_eval_claimtasks.engines.vlm import (
     attention,
     gemma,
     kv_cache,
-    prompts,
+    prompter,
     recurrent,
     scheduler,
     sequences,
@@ -208,13 +208,13 @@ def test_palette_images_with_equal_bytes_are_told_apart():
 
 
 def _alter_prompts(monkeypatch, **fields):
-    tokenise = prompts.Prompter._tokenise
+    tokenise = prompter.Prompter._tokenise
 
     def altered(*args):
         prompt = tokenise(*args)
         return dataclasses.replace(prompt, **{name: make(prompt) for name, make in fields.items()})
 
-    monkeypatch.setattr(prompts.Prompter, "_tokenise", altered)
+    monkeypatch.setattr(prompter.Prompter, "_tokenise", altered)
 
 
 def flat_positions(monkeypatch):

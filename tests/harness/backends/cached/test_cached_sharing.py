@@ -236,7 +236,8 @@ def test_each_reply_is_saved_under_its_whole_request_before_the_run_ends():
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float16])
 @pytest.mark.parametrize(
-    ("rows", "capability"), [(2, "AVX2"), (50, "AVX2"), (2, "AVX512"), (50, "AVX512")]
+    ("rows", "capability"),
+    [(2, "AVX2"), (50, "AVX2"), (2, "AVX512"), (50, "AVX512"), (99, "AVX512")],
 )
 def test_faster_layers_compute_the_same_and_are_put_back(dtype, rows, capability, monkeypatch):
     monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: capability)
