@@ -16,7 +16,7 @@ from workload import data_folder, lm_eval_arguments, measure
 from caching_provider import CachingProvider
 from chat_server import ChatServer
 
-EXPLICIT = "--gen_kwargs", 'prompt_cache_options={"mode":"explicit"}'
+EXPLICIT = "--gen_kwargs", '{"prompt_cache_options": {"mode": "explicit"}}'
 
 
 def slow_answer(_seen: object) -> str:
