@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 from lm_eval_claimtasks.cli.arguments import (
     AsJson,
-    Data,
+    DataFolder,
     Filter,
     IncludePath,
     LoggedRun,
@@ -28,7 +28,7 @@ def score(
     metric: Metrics = None,
     as_json: AsJson = False,
     filter_name: Filter = None,
-    data: Data = None,
+    data: DataFolder = None,
     metadata: Metadata = "{}",
     include_path: IncludePath = None,
 ) -> None:
@@ -60,7 +60,7 @@ def submit(
 def audit(
     tasks: Tasks = None,
     as_json: AsJson = False,
-    data: Data = None,
+    data: DataFolder = None,
     metadata: Metadata = "{}",
     include_path: IncludePath = None,
 ) -> None:

@@ -14,7 +14,9 @@ if TYPE_CHECKING:
 
 _LOGGED = "An lm_eval --output_path folder or results file, with its samples."
 _RUN = f"{_LOGGED} Or a predictions file."
-Data = Annotated[Path | None, Option(help="The data folder; else CLAIMTASKS_DATA, else the cache.")]
+DataFolder = Annotated[
+    Path | None, Option(help="The data folder; else CLAIMTASKS_DATA, else the cache.")
+]
 Metadata = Annotated[str, Option(help="claimtasks_* options as a JSON object, as for lm_eval.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 Output = Annotated[Path, Option("--output", "-o", dir_okay=False, help="The file to write.")]

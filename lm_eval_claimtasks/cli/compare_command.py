@@ -6,7 +6,7 @@ from typer import Option
 
 from lm_eval_claimtasks.cli.arguments import (
     AsJson,
-    Data,
+    DataFolder,
     IncludePath,
     Metadata,
     OneRun,
@@ -27,7 +27,7 @@ def compare(
         list[str] | None, Option(help="The task's metrics by default. The first decides.")
     ] = None,
     as_json: AsJson = False,
-    data: Data = None,
+    data: DataFolder = None,
     metadata: Metadata = "{}",
     include_path: IncludePath = None,
 ) -> None:

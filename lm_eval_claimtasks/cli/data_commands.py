@@ -8,7 +8,7 @@ import typer
 from typer import Argument, Option
 
 from lm_eval_claimtasks.cli.arguments import (
-    Data,
+    DataFolder,
     IncludePath,
     Metadata,
     Output,
@@ -28,7 +28,7 @@ _SystemInstruction = Annotated[
 
 def check(
     tasks: Tasks = None,
-    data: Data = None,
+    data: DataFolder = None,
     metadata: Metadata = "{}",
     include_path: IncludePath = None,
     num_fewshot: _Shots = None,
@@ -53,7 +53,7 @@ def export(
         bool,
         Option("--with-labels", help="Add each answer as the assistant's turn, for training."),
     ] = False,
-    data: Data = None,
+    data: DataFolder = None,
     metadata: Metadata = "{}",
     include_path: IncludePath = None,
     num_fewshot: _Shots = None,
@@ -88,7 +88,7 @@ def generate(
 
 
 def tables(
-    data: Data = None,
+    data: DataFolder = None,
     model: Annotated[str, Option(help="A Pix2Struct model or its folder.")] = "google/deplot",
     batch_size: Annotated[int | None, Option(min=1)] = None,
     max_tokens: Annotated[int, Option(min=1, help="The longest table.")] = 512,
@@ -105,7 +105,7 @@ def graphs(
     gen_kwargs: Annotated[str, Option("--gen_kwargs", "--gen-kwargs")] = "",
     batch_size: Annotated[int, Option("--batch_size", "--batch-size", min=1)] = 1,
     device: str | None = None,
-    data: Data = None,
+    data: DataFolder = None,
 ) -> None:
     """Build reference graphs with any harness model."""
     from lm_eval_claimtasks.cli import preparing

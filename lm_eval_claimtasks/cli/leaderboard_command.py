@@ -8,7 +8,7 @@ from typer import Option
 
 from lm_eval_claimtasks.cli.arguments import (
     AsJson,
-    Data,
+    DataFolder,
     Filter,
     IncludePath,
     Metadata,
@@ -45,7 +45,7 @@ def leaderboard(
     task: OnlyTasks = None,
     filter_name: Filter = None,
     as_json: AsJson = False,
-    data: Data = None,
+    data: DataFolder = None,
     metadata: Metadata = "{}",
     include_path: IncludePath = None,
 ) -> None:

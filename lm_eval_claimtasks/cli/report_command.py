@@ -1,7 +1,7 @@
 """`claimtasks report`."""
 
 from lm_eval_claimtasks.cli.arguments import (
-    Data,
+    DataFolder,
     Filter,
     IncludePath,
     Metadata,
@@ -18,7 +18,7 @@ def report(
     output: Output,
     task: OnlyTasks = None,
     filter_name: Filter = None,
-    data: Data = None,
+    data: DataFolder = None,
     metadata: Metadata = "{}",
     include_path: IncludePath = None,
 ) -> None:

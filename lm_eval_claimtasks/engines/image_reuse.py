@@ -149,7 +149,7 @@ def _concatenate(parts: Sequence[Any]) -> Any:
 
 
 def _tensors(output: Any) -> list[torch.Tensor]:
-    tensors = []
+    tensors: list[torch.Tensor] = []
     for level in (output[_FEATURES], *output.get(_DEEPER_FEATURES, ())):
         tensors += [level] if torch.is_tensor(level) else level
     return tensors

@@ -81,6 +81,7 @@ def _x86_product(
     rows = inputs.numel() // weight.shape[1]
     if rows < _FEW_ROWS and inputs.dtype != torch.float32:
         return linear(inputs, weight, bias)  # Widening the weights would cost more than it saves.
+    product: Callable[[torch.Tensor, torch.Tensor, torch.Tensor | None], torch.Tensor]
     if torch.backends.cpu.get_cpu_capability() == "AVX512":
         product, weights_first = onednn.linear, rows in _ROWS_FOR_WEIGHTS_FIRST
     else:  # With the weights first, MKL too reads them once and does not repack them.
@@ -94,8 +95,11 @@ def _x86_product(
 
 
 def _convolution(layer: torch.nn.Conv2d, inputs: torch.Tensor) -> torch.Tensor:
-    geometry = layer.stride, layer.padding, layer.dilation, layer.groups
-    return conv2d(*_in_float32(inputs, layer.weight, layer.bias), *geometry).to(inputs.dtype)
+    wide_inputs, weight, bias = _in_float32(inputs, layer.weight, layer.bias)
+    outputs = conv2d(
+        wide_inputs, weight, bias, layer.stride, layer.padding, layer.dilation, layer.groups
+    )
+    return outputs.to(inputs.dtype)
 
 
 def _in_float32(

@@ -69,7 +69,8 @@ class ClaimTask(ConfigurableTask):
         self.sampler = _FixedShots()
         self._overrides: dict[str, Any] = {}
         self._backend: Backend | None = None
-        self._selected: Sequence[Doc] = ()
+        self.selected: Sequence[Doc] = ()
+        """The documents that `--limit` or `--samples` chose, for all processes together."""
         self._requests: dict[int, Request] = {}
         self._call: dict[str, Any] = {}
         self._shot_seed = 0
@@ -147,12 +148,12 @@ class ClaimTask(ConfigurableTask):
                 f"Give distinct numbers from 0 to {len(docs) - 1}.",
             )
         # In the order given, which is the order that the harness logs them in.
-        self._selected = [docs[n] for n in samples] if samples else docs[: int(limit or 0) or None]
-        count = len(self._selected)
+        self.selected = [docs[n] for n in samples] if samples else docs[: int(limit or 0) or None]
+        count = len(self.selected)
         if count < world_size:
             raise ClaimTasksError(f"{self.spec.name}: {count} claims for {world_size} processes.")
-        share = share_of_process(self._selected, rank, world_size)
-        return ((index, self._selected[index]) for index in share)
+        share = share_of_process(self.selected, rank, world_size)
+        return ((index, self.selected[index]) for index in share)
 
     @contextmanager
     def supervised_by(self, backend: Backend) -> Iterator[None]:
@@ -185,8 +186,8 @@ class ClaimTask(ConfigurableTask):
         if call.get("apply_chat_template"):
             self._call["chat_template"] = backend.render_chat
         super().build_all_requests(**self._call)
-        if not call.get("rank") and len(self._selected) < len(self.test_docs()):
-            warn_of_missing_labels(self.spec.name, self._selected, self.test_docs())
+        if not call.get("rank") and len(self.selected) < len(self.test_docs()):
+            warn_of_missing_labels(self.spec.name, self.selected, self.test_docs())
         backend.check_lengths(self.instances)
         self._requests = {id(request.doc): request for request in self.instances}
         self.asked = self._asked(backend, call)
@@ -198,7 +199,7 @@ class ClaimTask(ConfigurableTask):
         return replace(decoding, chosen={*decoding.chosen, *self._own_generation_keys})
 
     def _asked(self, backend: Backend, call: Mapping[str, Any]) -> Asked:
-        config, docs, shots = self.config, self._selected, self.sampler
+        config, docs, shots = self.config, self.selected, self.sampler
         # The pack's version stands for its parser and metrics, whatever the user's YAML says.
         versions = (
             (self._pack or {}).get("metadata", {}).get("version"),

@@ -55,7 +55,8 @@ def rules(answers: Answers) -> list[Rule]:
         "opening_label": opening,
         # "The claim is true.", "The claim is borne out by the table."
         "opening_sentence": (
-            rf"\A{_OPEN}the (?:claim|statement) is {_OPEN}{name}(?: by the {_EVIDENCE})?{_FULL_STOP}"
+            rf"\A{_OPEN}the (?:claim|statement) is {_OPEN}{name}"
+            rf"(?: by the {_EVIDENCE})?{_FULL_STOP}"
         ),
         # "The chart bears out the claim."
         "opening_verb": rf"\A{_OPEN}the {_EVIDENCE} {_OPEN}{name} the claim{_FULL_STOP}",

@@ -103,7 +103,8 @@ def test_reversed_images_are_paired_with_the_plain_run(runs, generated, oracle, 
     assert (gap["difference"], gap["fixed"], gap["broken"]) == (0, 0, 0)
     scored = as_json("score", task, samples_file(run, task), "--data", generated)
     assert scored["acc"] == 1 and "evidence: reversed" in scored["notes"]
-    assert "control" in refusal("submit", run, "--task", task, "-o", file := tmp_path / "s.json")
+    file = tmp_path / "s.json"
+    assert "control" in refusal("submit", run, "--task", task, "-o", file)
     claimtasks("submit", runs / "strong", "--task", task, "-o", file)
     assert as_json("compare", run, file)[task]["acc"]["difference"] == 0
 

@@ -27,7 +27,9 @@ class Seen:
 
     @property
     def claim(self):
-        return self.text.rpartition("Claim: ")[2]
+        """The last one that was asked about, without any later turns."""
+        asked = [text for _, text in self.turns if "Claim: " in text] or [self.text]
+        return asked[-1].rpartition("Claim: ")[2]
 
 
 @dataclass

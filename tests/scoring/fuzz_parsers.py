@@ -1,6 +1,6 @@
 """Coverage-guided fuzzing of the label, triplet and prediction-file parsers. Not run by pytest.
 
-pip install atheris && python tests/fuzz_parsers.py -max_total_time=120 -timeout=5
+pip install atheris && python tests/scoring/fuzz_parsers.py -max_total_time=120 -timeout=5
 """
 
 import contextlib

@@ -36,7 +36,7 @@ def finish_results(
         config["metadata"]["claimtasks"] = _metadata(task, asked, backend)
         by_filter = dict(zip(_filter_names(task), task.aggregator.records, strict=True))
         finish_samples(
-            results.get("samples", {}).get(name, ()),
+            results.get("samples", {}).get(name, []),
             task,
             by_filter,
             redacted(config["generation_kwargs"]),

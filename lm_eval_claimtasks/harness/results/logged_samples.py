@@ -12,12 +12,16 @@ from lm_eval_claimtasks.scoring.records import FOLLOW_UP, Record
 
 
 def finish_samples(
-    samples: Sequence[dict[str, Any]],
+    samples: list[dict[str, Any]],
     task: ClaimTask,
     by_filter: Mapping[str, Sequence[Record]],
     gen_kwargs: Mapping[str, Any],
 ) -> None:
     """Log what is true of each claim, in place of one item repeated for every corpus metric."""
+    # Several processes' samples arrive in the order of their ranks, which `task_hashes` would show.
+    filters = list(by_filter)
+    positions = {doc["id"]: position for position, doc in enumerate(task.selected)}
+    samples.sort(key=lambda each: (filters.index(each["filter"]), positions[each["doc"]["id"]]))
     records = {(name, r.claim.id): r for name, each in by_filter.items() for r in each}
     claims = {claim.id: claim for claim in task.loaded.claims}
     # Weights & Biases reads every metric of the task from every line.

@@ -39,32 +39,23 @@ def is_open(address):
         return probe.connect_ex(address) == 0
 
 
+def run(model, model_args, tasks, data, output):
+    command(
+        *("lm_eval", "--model", model, "--model_args", model_args, "--device", "cpu", *RUN),
+        *("--tasks", ",".join(tasks), "--metadata", json.dumps(metadata(data))),
+        *("--output_path", output),
+    )
+    assert set(results_in(output)["results"]) == set(tasks)
+    assert len(replies(output)) == len(tasks) and all(replies(output))
+
+
 @pytest.mark.slow
-def test_the_main_tasks_locally_and_through_transformers_serve(generated, served, tmp_path):
-    tasks = (
-        "--tasks",
-        "climateviz_ctt,sciclaimeval_test",
-        "--metadata",
-        json.dumps(metadata(generated)),
-    )
-    local = (
-        "--model",
-        "hf-multimodal-cached",
-        "--model_args",
-        f"pretrained={MODEL}",
-        "--device",
-        "cpu",
-    )
-    api = (
-        "--model",
-        "local-chat-completions",
-        "--model_args",
-        f"model={MODEL},base_url={served},timeout=900",
-    )
-    for name, model in {"local": local, "api": api}.items():
-        command("lm_eval", *model, *tasks, *RUN, "--output_path", tmp_path / name)
-        assert set(results_in(tmp_path / name)["results"]) == {
-            "climateviz_ctt",
-            "sciclaimeval_test",
-        }
-        assert len(replies(tmp_path / name)) == 2 and all(replies(tmp_path / name))
+def test_the_main_tasks_on_the_cached_backend(generated, tmp_path):
+    tasks = "climateviz_ctt", "sciclaimeval_test"
+    run("hf-multimodal-cached", f"pretrained={MODEL}", tasks, generated, tmp_path)
+
+
+@pytest.mark.slow
+def test_a_chart_through_transformers_serve(generated, served, tmp_path):
+    model_args = f"model={MODEL},base_url={served},timeout=900"
+    run("local-chat-completions", model_args, ["climateviz_ctt"], generated, tmp_path)

@@ -12,10 +12,11 @@ TASK = "claimsynth_ctt_explain"
 def test_a_perfect_explanation_scores_the_maximum_and_a_missing_one_zero(server, generated):
     need_wordnet()
     oracle = Oracle(generated)
+    # A chart's four claims come together, so half of each chart's get only the label.
     server.answer = lambda seen: (
         oracle(seen).rpartition("\n")[2] if len(server.seen) % 2 else oracle(seen)
     )
-    results = evaluate(server, generated, TASK, {"bertscore_model": "roberta-base"}, limit=8)
+    results = evaluate(server, generated, TASK, {"bertscore_model": "roberta-base"})
     row = results["results"][TASK]
     for metric in ("bleu", "meteor", "rouge_l", "bertscore", "triplet_f1", "triplet_parse_rate"):
         assert row[f"{metric},none"] == pytest.approx(0.5, abs=1e-3)

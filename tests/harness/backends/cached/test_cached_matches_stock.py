@@ -79,7 +79,7 @@ def test_replies_that_outgrow_the_memory_are_preempted_and_resume(family, monkey
     lm.model.generation_config.eos_token_id = None
     options = {"do_sample": True, "temperature": 0.5, "repetition_penalty": 1.2, "max_gen_toks": 40}
     requests = [request(lm, "<image>\nWell?", [image(n % 3)], seed=n, **options) for n in range(6)]
-    give_memory(monkeypatch, 230)
+    give_memory(monkeypatch, 230, states=12)
     monkeypatch.setattr(scheduler, "_GROWTH_TOKENS", 3)
     with spy(kv_cache.KVCache, "place") as place:
         assert shared_replies(lm, requests) == stock_replies(lm, requests)
