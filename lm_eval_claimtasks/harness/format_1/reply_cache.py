@@ -16,6 +16,7 @@ from lm_eval_claimtasks.harness.backends.base import Backend
 from lm_eval_claimtasks.harness.replies.format_2_entries import was_sent_at_temperature_1
 from lm_eval_claimtasks.harness.replies.origin import Origin
 from lm_eval_claimtasks.harness.replies.reply_store import Entry, ReplyStore
+from lm_eval_claimtasks.harness.replies.wanted_replies import entry_key
 from lm_eval_claimtasks.harness.requests.request import Request
 from lm_eval_claimtasks.harness.task import ClaimTask
 
@@ -53,7 +54,7 @@ class Format1Cache:
             )
             return []
         entries = [
-            Entry(keys[request], str(origin), self._content(request, texts[old_key]))
+            self._entry(request, keys[request], origin, texts[old_key])
             for request, old_key in found.items()
         ]
         store.update(add=entries)
@@ -65,11 +66,11 @@ class Format1Cache:
         )
         return entries
 
-    def _content(self, request: Request, text: object) -> str:
+    def _entry(self, request: Request, key: str, origin: Origin, text: object) -> Entry:
         """With no format number, so that it is checked as an entry of version 0.2.0 is."""
         was_sampled = was_sent_at_temperature_1(self._backend, request.decoding)
-        refused = ("temperature",) if was_sampled else ()
-        return json.dumps(Reply(str(text or ""), refused=refused).as_json())
+        reply = Reply(str(text or ""), refused=("temperature",) if was_sampled else ())
+        return Entry(entry_key(key, request, reply), str(origin), json.dumps(reply.as_json()))
 
     def _old_keys(self, requests: Iterable[Request]) -> dict[Request, str]:
         """Only of the requests that version 0.1.0 sent as they are sent now."""

@@ -11,6 +11,7 @@ from lm_eval_claimtasks.core.errors import ClaimTasksError
 from lm_eval_claimtasks.core.reply import FAILED, Reply
 from lm_eval_claimtasks.harness.backends.base import Backend
 from lm_eval_claimtasks.harness.replies.saved_replies import SavedReplies
+from lm_eval_claimtasks.harness.replies.wanted_replies import entry_key
 from lm_eval_claimtasks.harness.requests.request import Request
 from lm_eval_claimtasks.harness.task import ClaimTask
 from lm_eval_claimtasks.scoring.label_probabilities import label_probabilities
@@ -30,12 +31,18 @@ class Answering:
         self._failed_in_a_row = 0
 
     def texts(self, requests: Sequence[Request]) -> list[str]:
-        """The harness lists a request once for each repeat, and again to even out its processes."""
+        """Each request's first reply.
+
+        The harness lists a request once for each repeat, and may add copies so that all its
+        processes have the same number. Each listing after the first becomes a draw of its own.
+        """
         listed: Counter[Request] = Counter()
         draws = []
         for request in requests:
-            draw = listed[request] % request.repeats
-            draws.append(replace(request, draw=draw) if listed[request] else request)
+            if listed[request]:
+                draws.append(replace(request, draw=listed[request] % request.repeats))
+            else:
+                draws.append(request)
             listed[request] += 1
         self._ask_model(self._not_saved(draws))
         self._require_a_reply_for_each_task(draws)
@@ -47,7 +54,6 @@ class Answering:
     def _not_saved(self, requests: Sequence[Request]) -> list[Request]:
         """Take the saved replies and follow-ups, and return the requests that are left to ask."""
         found = self._saved.find({request: self._key(request) for request in requests})
-        found = {r: reply for r, reply in found.items() if _had_chosen_settings(r, reply)}
         follow_ups = []
         for request, reply in found.items():
             if follow_up := self._keep(request, replace(reply, resumed=True)):
@@ -78,7 +84,7 @@ class Answering:
             self._failed_in_a_row = 0
             if request.decoding.logprobs:
                 reply = self._with_probabilities(request, reply)
-            self._saved.add(self._key(request), reply)
+            self._saved.add(entry_key(self._key(request), request, reply), reply)
         return self._keep(request, reply)
 
     def _keep(self, request: Request, reply: Reply) -> Request | None:
@@ -114,9 +120,3 @@ class Answering:
 
     def _refuse(self, what: str) -> None:
         raise ClaimTasksError(f"{what} failed, so there is no score: {self._backend.last_failure}")
-
-
-def _had_chosen_settings(request: Request, saved: Reply) -> bool:
-    """A reply that was drawn without a refused default is no answer for a user who chose it."""
-    chosen = {"temperature" if name == "do_sample" else name for name in request.decoding.chosen}
-    return chosen.isdisjoint(saved.refused)

@@ -63,7 +63,7 @@ class SavedReplies:
             len(replies), len(keys), "replies" if are_first_turns else "follow-ups"
         )
         if are_first_turns:
-            self._explain_unused(entries, {keys[request] for request in replies})
+            self._explain_unused(entries, wanted.keys_of(replies))
         return replies
 
     def add(self, key: str, reply: Reply) -> None:
@@ -101,7 +101,7 @@ class SavedReplies:
             self._locked_file.unlock()
 
     def finished(self) -> None:
-        """The results are written, so no later run resumes from these replies unasked."""
+        """The results are written. Deletes the replies, unless they are in a `--use_cache` file."""
         if self._is_open:
             self._store.close()
         if self._locked_file:
@@ -153,7 +153,7 @@ class SavedReplies:
         return entries + older.move_to(self._store, self._reuse.origin, missing, self._has_model_id)
 
     def _take(self, entries: list[Entry], wanted: WantedReplies) -> dict[Request, Reply]:
-        """The replies among the entries. Those with an older form of origin get today's."""
+        """The usable replies. Deletes invalid entries, and updates origins of an older form."""
         usable, origin = self._reuse.usable(entries), str(self._reuse.origin)
         replies, invalid = wanted.read(usable)
         for reply in replies.values():
@@ -225,9 +225,10 @@ class SavedReplies:
                 "name one exactly in --model_args.",
             )
 
-    def _refuse(self, error: TwoModelsError, cure: str) -> NoReturn:
+    def _refuse(self, error: TwoModelsError, advice: str) -> NoReturn:
         self._refusal = TwoModelsError(
-            f"{error} {cure} To finish with the earlier model, restore it and {self._resume_hint()}"
+            f"{error} {advice} To finish with the earlier model, restore it and "
+            f"{self._resume_hint()}"
         )
         raise self._refusal from None
 

@@ -18,6 +18,15 @@ def entry_content(reply: Reply) -> str:
     return json.dumps({"format": _FORMAT, **reply.as_json()})
 
 
+def entry_key(key: str, request: Request, reply: Reply) -> str:
+    """A server that refuses temperature 0 samples, so its reply also depends on the seed."""
+    return _with_seed(key, request) if "temperature" in reply.refused else key
+
+
+def _with_seed(key: str, request: Request) -> str:
+    return f"{key} seed {request.decoding.seed}"
+
+
 class WantedReplies:
     def __init__(
         self, keys: Mapping[Request, str], backend: Backend, tasks: Mapping[str, ClaimTask]
@@ -28,18 +37,26 @@ class WantedReplies:
             for request in keys
             if format_2_entries.was_sent_at_temperature_1(backend, request.decoding)
         }
-        self.keys = {*keys.values(), *self._older_keys.values()}
+        self.keys = self.keys_of(keys)
+
+    def keys_of(self, requests: Iterable[Request]) -> set[str]:
+        """Every key under which a reply to one of these requests may be saved."""
+        keys = set()
+        for request in requests:
+            key = self._keys[request]
+            keys |= {key, _with_seed(key, request), self._older_keys.get(request, key)}
+        return keys
 
     def are_all_in(self, entries: Iterable[Entry]) -> bool:
         replies, _invalid = self.read(entries)
         return len(replies) == len(self._keys)
 
     def read(self, entries: Iterable[Entry]) -> tuple[dict[Request, Reply], list[Entry]]:
-        """The replies, and the entries that are no real reply and must make room for a new one."""
+        """The replies, and the invalid entries, which must be deleted before asking again."""
         by_key = {entry.key: entry for entry in entries}
         replies, invalid = {}, []
         for request, key in self._keys.items():
-            if entry := by_key.get(key):
+            if entry := by_key.get(key) or by_key.get(_with_seed(key, request)):
                 reply = _reply_in(entry, request)
                 if reply is None:
                     invalid.append(entry)
@@ -47,9 +64,16 @@ class WantedReplies:
                 reply = _older_reply_in(entry, request)
             else:
                 reply = None
-            if reply:
+            if reply and _had_chosen_settings(request, reply):
                 replies[request] = reply
         return replies, invalid
+
+
+def _had_chosen_settings(request: Request, saved: Reply) -> bool:
+    """False if the reply was drawn without a setting that the user has now asked for."""
+    chosen = {"temperature" if name == "do_sample" else name for name in request.decoding.chosen}
+    left_out = set(saved.refused) - {"stream", "stream_options"}  # These change no reply.
+    return chosen.isdisjoint(left_out)
 
 
 def _reply_in(entry: Entry, request: Request) -> Reply | None:

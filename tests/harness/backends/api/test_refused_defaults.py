@@ -102,6 +102,20 @@ def test_an_error_that_quotes_a_claim_about_temperature_costs_no_setting(server,
     assert server.seen[-1].settings["temperature"] == 0
 
 
+@pytest.mark.parametrize("other_seed", [{"gen_kwargs": "seed=2"}, {"torch_random_seed": 2}])
+def test_replies_sampled_for_a_refused_temperature_belong_to_their_seed(
+    server, generated, tmp_path, other_seed
+):
+    def resumed(**seed):
+        results = evaluate(server, generated, TASK, limit=2, use_cache=str(tmp_path / "c"), **seed)
+        return about(results, TASK)["resumed"]
+
+    server.answer = refusing("temperature")
+    assert [resumed(), resumed(**other_seed), resumed(), resumed(**other_seed)] == [0, 0, 2, 2]
+    server.answer = lambda _: "NEI"
+    assert [resumed(gen_kwargs="temperature=0") for _ in range(2)] == [0, 2]
+
+
 def only_streaming(seen):
     if not seen.settings.get("stream"):
         return Raw({"error": {"message": "This model only supports stream mode."}}, 400)
@@ -125,6 +139,13 @@ def test_a_server_that_only_streams(server, generated, answer, gen_kwargs, sent)
     assert (recorded["usage"]["prompt_tokens"], recorded["served_models"]) == (18, {"m-1": 2})
     assert recorded["decoding"].keys() - {"max_tokens", "temperature", "seed"} == sent
     assert "stream" not in recorded["signature"]
+
+
+def test_asking_for_streams_keeps_the_replies_that_had_to_be_streamed(server, generated, tmp_path):
+    server.answer, more = only_streaming, {"limit": 2, "use_cache": str(tmp_path / "c")}
+    evaluate(server, generated, TASK, **more)
+    results = evaluate(server, generated, TASK, gen_kwargs="stream=True", **more)
+    assert about(results, TASK)["resumed"] == 2
 
 
 def test_detail_goes_with_each_image(server, generated):
