@@ -1,4 +1,4 @@
-"""vLLM in slices: each chart's claims together, few images in memory, and every slice saved."""
+"""Ask vLLM one slice of requests at a time, which bounds memory and saves replies as it goes."""
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
@@ -9,7 +9,8 @@ from huggingface_hub import snapshot_download
 from more_itertools import split_when
 
 from lm_eval_claimtasks.core.decoding import Decoding
-from lm_eval_claimtasks.core.reply import Reply
+from lm_eval_claimtasks.core.errors import refuse
+from lm_eval_claimtasks.core.reply import LENGTH, STOP, Reply
 from lm_eval_claimtasks.files.images import Picture
 from lm_eval_claimtasks.harness.adapter.vllm_engine import (
     VLLMEngine,
@@ -107,9 +108,20 @@ class VLLMBackend(Backend):
 
 
 def _follow_ups(requests: list[Request], replies: list[Reply], done: Done) -> list[Request]:
-    """Hand the replies on, and return the follow-ups that they need."""
-    follow_ups = [done(request, reply) for request, reply in zip(requests, replies, strict=True)]
-    return [request for request in follow_ups if request]
+    """Hand the replies on, and return the follow-ups that they need.
+
+    If vLLM gave up on a request, this raises once the other replies are saved.
+    """
+    follow_ups, problems = [], []
+    for request, reply in zip(requests, replies, strict=True):
+        if reply.finish_reason not in (STOP, LENGTH):
+            problems.append(
+                f"{request.task_name}, {request.doc['id']}: finish reason {reply.finish_reason!r}"
+            )
+        elif follow_up := done(request, reply):
+            follow_ups.append(follow_up)
+    refuse(problems, "Requests that vLLM did not finish", "Check its log. Nothing was scored.")
+    return follow_ups
 
 
 def _slices(requests: Sequence[Request], most_requests: int) -> Iterator[list[Request]]:

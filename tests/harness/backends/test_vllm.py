@@ -161,6 +161,21 @@ def test_each_draw_has_a_seed_and_an_unknown_setting_is_refused(run, engines):
         run(gen_kwargs="reasoning_effort=low")
 
 
+def test_an_aborted_request_is_not_scored_and_costs_no_other_reply(run, monkeypatch, tmp_path):
+    finished, reasons = completion, iter(["abort"])
+
+    def first_is_aborted(sampling, text):
+        output = finished(sampling, text)
+        output.finish_reason = next(reasons, "stop")
+        return output
+
+    monkeypatch.setitem(globals(), "completion", first_is_aborted)
+    more = {"limit": 4, "use_cache": str(tmp_path / "c")}
+    with pytest.raises(ClaimTasksError, match="finish reason 'abort'"):
+        run(**more)
+    assert about(run(**more), TASK)["resumed"] == 3
+
+
 def images_of(call):
     return {id(image) for prompt, _ in call for image in prompt["multi_modal_data"]["image"]}
 
