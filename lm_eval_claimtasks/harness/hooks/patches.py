@@ -7,7 +7,7 @@ run needs it.
 import functools
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from types import ModuleType
 from typing import Any, TypeVar
@@ -92,18 +92,18 @@ def _simple_evaluate(stock: Stock, arguments: dict[str, Any]) -> Any:
 
     with _setting(_only_pack_tasks, are_all_pack_names(arguments.get("tasks"))):
         arguments, names_our_tasks = prepared(arguments)
-    model_args = arguments.get("model_args")
-    hiding_keys = hidden_in_harness_log(model_args) if names_our_tasks else nullcontext()
-    with _setting(_simple_arguments, arguments), hiding_keys:
+    may_hold_keys = {name: arguments.get(name) for name in ("model_args", "gen_kwargs")}
+    with _setting(_simple_arguments, arguments), ExitStack() as hiding_keys:
+        if names_our_tasks:
+            hiding_keys.enter_context(hidden_in_harness_log(*may_hold_keys.values()))
         results = stock(**arguments)
     configs = results["configs"].values() if results else ()
     if any("claimtasks" in (config.get("metadata") or ()) for config in configs):
         # People publish the results, and the harness has just copied the arguments into them.
-        for name in ("model_args", "gen_kwargs"):
+        for name, given in may_hold_keys.items():
             results["config"][name] = redacted(results["config"][name])
-        if _command_end.get() and isinstance(model_args, dict):
-            # The command prints this same dictionary above its table.
-            model_args.update(results["config"]["model_args"])
+            if _command_end.get() and isinstance(given, dict):
+                given.update(redacted(given))  # The command prints it above its table.
     return results
 
 

@@ -13,12 +13,10 @@ from lm_eval_claimtasks.harness.hooks.invocation import parsed
 
 _SECRET_NAME = re.compile(
     r"(^|[_-])(api[_-]?key|secret|password|headers?|authorization|(secret|access)_key)$"
-    r"|^((auth|access|hf|api|bearer)_)?token$",
+    r"|^((auth|access|hf|api|bearer|aws_session|azure_ad)_)?token$",
     re.IGNORECASE,
 )
-_CREDENTIAL_IN_URL = re.compile(
-    r"(?<=://)[^/@]+(?=@)|(?:(?<=key=)|(?<=token=))[^&]+", re.IGNORECASE
-)
+_CREDENTIAL_IN_URL = re.compile(r"(?<=://)[^/]+(?=@)|(?:(?<=key=)|(?<=token=))[^&]+", re.IGNORECASE)
 _URL_WITH_QUERY = re.compile(r"(?P<start>://[^\s?]*\?)(?P<query>[^\s#]+)")
 _HIDDEN = "(hidden)"
 # A shorter one, such as the 1 of `?v=1` or the x of `api_key=x`, also occurs in ordinary text.
@@ -50,11 +48,13 @@ def redacted(arguments: Arguments) -> Arguments:
 
 
 @contextmanager
-def hidden_in_harness_log(model_args: str | Mapping[str, object] | None) -> Iterator[None]:
-    """The harness logs `--model_args` as it makes the model."""
+def hidden_in_harness_log(*all_arguments: str | Mapping[str, object] | None) -> Iterator[None]:
+    """The harness logs `--model_args` and `--gen_kwargs` at the start of a run."""
 
     def hide(record: logging.LogRecord) -> bool:
-        record.msg, record.args = without_secrets(record.getMessage(), model_args), None
+        record.msg, record.args = record.getMessage(), None
+        for arguments in all_arguments:
+            record.msg = without_secrets(record.msg, arguments)
         return True
 
     logger = logging.getLogger("lm_eval.evaluator")

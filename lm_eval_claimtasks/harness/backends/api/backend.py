@@ -1,7 +1,7 @@
-"""A model behind a server, asked through the harness backend's own payload.
+"""A model behind a server. The harness's model builds each payload, and the pack sends it.
 
-The backend's `generate_until` encodes every image of the run up front, sends one image a request,
-changes some settings on the way, and scores a null or malformed response as an empty reply.
+The model's own `generate_until` is not used: it encodes every image of the run up front, sends only
+one image a request, changes some settings, and scores a malformed response as an empty reply.
 """
 
 import inspect
@@ -26,7 +26,7 @@ from lm_eval_claimtasks.harness.backends.api.chat_messages import Messages
 from lm_eval_claimtasks.harness.backends.api.client import Client
 from lm_eval_claimtasks.harness.backends.api.connection import Connection
 from lm_eval_claimtasks.harness.backends.api.endpoint import require_right_endpoint
-from lm_eval_claimtasks.harness.backends.api.failures import cure
+from lm_eval_claimtasks.harness.backends.api.failures import advice_for
 from lm_eval_claimtasks.harness.backends.api.payloads import settings_sent
 from lm_eval_claimtasks.harness.backends.api.sender import Sender
 from lm_eval_claimtasks.harness.backends.base import Backend, Done
@@ -180,5 +180,5 @@ class APIBackend(Backend):
         try:
             return self._client.ask(session, request, chat)
         except Failure as failure:
-            self.last_failure = f"{failure}\n{cure(failure)}"
+            self.last_failure = f"{failure}\n{advice_for(failure)}"
             raise

@@ -56,7 +56,8 @@ class Client:
             if getattr(error, "response", None) is not None:
                 self._has_answered = True
             failure = failure_of(error, self._has_answered)
-            raise replace(failure, cause=self._connection.without_secrets(failure.cause)) from None
+            cause = self._connection.without_secrets(failure.cause, decoding)
+            raise replace(failure, cause=cause) from None
         if reply.finish_reason:
             self._gives_finish_reasons = True
         if response.get("system_fingerprint") == ollama.FINGERPRINT:

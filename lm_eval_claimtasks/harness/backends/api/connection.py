@@ -1,6 +1,7 @@
 """One exchange with the server: over HTTP, through litellm, or through a model's own client."""
 
 import os
+import re
 from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
@@ -19,6 +20,7 @@ from lm_eval_claimtasks.harness.results.redaction import without_secrets
 _SLOWEST_TOKENS_A_SECOND = 10
 _LONGEST_UNLIMITED_REPLY = 2**15
 _SECONDS_FOR_A_GET = 5
+_NOT_IN_A_HEADER = re.compile(r"[\r\n]|[^\x00-\xff]")
 
 
 class Connection:
@@ -36,23 +38,32 @@ class Connection:
 
     @cached_property
     def headers(self) -> dict[str, str]:
+        headers = self._headers_as_given()
+        if any(_NOT_IN_A_HEADER.search(str(value)) for value in headers.values()):
+            raise ClaimTasksError(
+                "The API key or a header holds a line break, or another character that cannot be "
+                "sent. Check where it is set: a file with Windows line ends is a common cause."
+            )
+        return headers
+
+    def _headers_as_given(self) -> dict[str, str]:
         key = self._model_args.get("api_key")
         if not key or self._api.given_headers:
             try:
                 return dict(self._lm.header)
-            except ValueError as error:  # The harness's own words on where it looks for a key.
+            except ValueError as error:  # Its message says where the harness looks for a key.
                 raise ClaimTasksError(str(error)) from None
         if self._api.is_anthropic:
             return {"x-api-key": str(key), "anthropic-version": self._lm.anthropic_version}
         return {"Authorization": f"Bearer {key}"}
 
-    def without_secrets(self, text: str) -> str:
+    def without_secrets(self, text: str, decoding: Decoding) -> str:
         if self._api.has_own_client:  # It reads its key from the environment.
             keys = {name: key for name, key in os.environ.items() if name.endswith("_API_KEY")}
         else:
             keys = self.headers
         secrets = {**self._model_args, "header": keys, "base_url": " ".join(self.addresses)}
-        return without_secrets(text, secrets)
+        return without_secrets(without_secrets(text, secrets), decoding.other)
 
     def get(self, address: str) -> Any:
         """A page of JSON on this server, or None. Many servers have only the one endpoint."""
@@ -119,7 +130,7 @@ class Connection:
         return self._lm.ca_cert_path or True
 
     def _timeout(self, decoding: Decoding) -> float:
-        """Unless the user chose one, long enough for the longest reply that is paid for."""
+        """Unless the user chose one, long enough for a slow server to reach the token limit."""
         if "timeout" in self._model_args or self._lm.timeout != STOCK_TIMEOUT:
             return float(self._model_args.get("timeout", self._lm.timeout))
         longest = decoding.limit or _LONGEST_UNLIMITED_REPLY

@@ -53,7 +53,7 @@ def concerns_every_request(failure: Failure) -> bool:
     )
 
 
-def cure(failure: Failure) -> str:
+def advice_for(failure: Failure) -> str:
     cause, status = failure.cause, failure.status
     if status == 402 or _NO_CREDIT.search(cause):
         return "The account is out of credit, or has reached its spend limit."
@@ -79,10 +79,10 @@ def cure(failure: Failure) -> str:
         return "Run it again once the server has recovered."
     if status == 500:
         return "The server answers other requests, and keeps failing on this one."
-    return _cure_for_a_refusal(cause) if status else "Check the server."
+    return _advice_for_a_refusal(cause) if status else "Check the server."
 
 
-def _cure_for_a_refusal(cause: str) -> str:
+def _advice_for_a_refusal(cause: str) -> str:
     if "max_tokens" in cause or "max_completion_tokens" in cause:
         return "Give a token limit that the model allows, as --gen_kwargs max_gen_toks=N."
     if "logprobs" in cause:
@@ -98,18 +98,18 @@ def _cure_for_a_refusal(cause: str) -> str:
 def _as_failure(error: Exception, has_answered: bool) -> Failure:
     if isinstance(error, Failure):
         return error
-    # The errors of requests and of the providers' clients have a response. litellm's may hold an
-    # empty stand-in, with the real status and words on the error itself.
+    # The text of a `requests` error is never used: it quotes the URL, which can hold an API key.
     response = getattr(error, "response", None)
     if response is not None and (status := getattr(error, "status_code", response.status_code)):
-        return Failure.of_response(status, response.headers, response.text or str(error))
-    # By type alone: a client's own text quotes the URL, which can hold an API key.
+        # litellm's response may be an empty stand-in, with the status and message on the error.
+        summary = response.reason if isinstance(error, exceptions.HTTPError) else str(error)
+        return Failure.of_response(status, response.headers, response.text or summary or "")
     kind = type(error).__name__
     if isinstance(error, exceptions.ReadTimeout):
         return Failure(f"{_TIME_OUT} ({kind})", Outlook.DOUBTFUL)
     if isinstance(error, exceptions.RequestException):
-        is_there = has_answered or _was_connected(error)
-        outlook = Outlook.PASSING if is_there else Outlook.LASTING
+        is_right_address = has_answered or _was_connected(error)
+        outlook = Outlook.PASSING if is_right_address else Outlook.LASTING
         return Failure(f"{_NO_CONNECTION} ({kind})", outlook)
     return Failure(f"{kind}: {error}", Outlook.DOUBTFUL)
 

@@ -1,4 +1,4 @@
-"""Requests to a server from several threads: patient with the server, and quick to stop."""
+"""Send requests from several threads, with retries. An error or Ctrl-C stops all the threads."""
 
 import threading
 import time
@@ -11,7 +11,7 @@ from lm_eval_claimtasks.files.http_session import Session
 from lm_eval_claimtasks.files.retries import Failure, Outlook, patiently
 from lm_eval_claimtasks.harness.backends.api.chat_messages import Messages
 from lm_eval_claimtasks.harness.backends.api.chat_queue import ChatQueue, Conversation
-from lm_eval_claimtasks.harness.backends.api.failures import concerns_every_request, cure
+from lm_eval_claimtasks.harness.backends.api.failures import advice_for, concerns_every_request
 from lm_eval_claimtasks.harness.backends.api.server_errors import MOST_STUCK, ServerErrors
 from lm_eval_claimtasks.harness.backends.base import Done
 from lm_eval_claimtasks.harness.requests.request import Request
@@ -58,7 +58,7 @@ class Sender:
             for event in finished:
                 # Daemons, so that a hung server cannot keep the process alive.
                 threading.Thread(target=self._work, args=(done, event), daemon=True).start()
-            # After a worker's error too: the requests in flight are paid for already.
+            # Wait even after a worker's error, since the requests in flight are paid for.
             for event in finished:
                 event.wait()
         finally:
@@ -118,11 +118,11 @@ class Sender:
         self._server_errors.note_answered(request, sent_at)
         return reply
 
-    def _wait(self, seconds: float, step_aside: bool) -> None:
-        if step_aside:
+    def _wait(self, seconds: float, lends_slot: bool) -> None:
+        if lends_slot:
             self._slots.release()
         self._stopping.wait(seconds)
-        if step_aside:
+        if lends_slot:
             self._slots.acquire()
         if self._stopping.is_set():
             raise _StoppedError
@@ -133,7 +133,7 @@ class Sender:
         if self._tolerates_failures and is_only_this_request:
             return Reply("", FAILED)
         tries = f" {failure.tries} times" if failure.tries > 1 else ""
-        advice = f"{cure(failure)} Nothing was scored."
+        advice = f"{advice_for(failure)} Nothing was scored."
         if is_only_this_request and self._server_errors.has_answered:
             advice += (
                 f" If the server will never answer a few claims, {flag('count_failed_as_wrong')} "

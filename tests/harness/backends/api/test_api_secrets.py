@@ -2,10 +2,11 @@
 
 import json
 import logging
+import re
 
 import pytest
 from chat_server import Raw
-from support import evaluate
+from support import command, evaluate, lm_eval_arguments
 
 from lm_eval_claimtasks.core.errors import ClaimTasksError
 from lm_eval_claimtasks.harness.results.redaction import cache_place, redacted
@@ -53,6 +54,42 @@ def test_query_values_keep_deployments_apart_and_are_never_kept(
     kept = json.dumps([runs, ours, saved, raised.value], default=str)
     for secret in ("secretA", "secretB", "secretC", "secret1", "secret2"):
         assert secret not in kept
+
+
+@pytest.mark.slow
+def test_the_command_shows_and_saves_no_key_from_its_arguments(server, generated, tmp_path):
+    address = server.url.replace("//", "//me:p@secret1@") + "/v1/chat/completions?sig=secret2"
+    given = {"base_url": address, "api_key": "secret3"}
+    done = command(
+        *lm_eval_arguments(server, generated, TASK, model_args=given),
+        *("--gen_kwargs", "api_key=secret4,aws_session_token=secret5"),
+        *("--limit", 1, "--log_samples", "--output_path", tmp_path),
+    )
+    saved = "".join(path.read_text() for path in tmp_path.rglob("*.json*"))
+    assert not re.findall(r"secret\d", done.stdout + done.stderr + saved)
+
+
+def test_an_echoed_key_from_gen_kwargs_is_not_shown(server, generated):
+    server.answer = lambda seen: Raw({"error": seen.settings}, 401)
+    with pytest.raises(ClaimTasksError, match="hidden") as raised:
+        evaluate(server, generated, TASK, gen_kwargs={"api_key": KEY}, limit=1)
+    assert "Q7" not in str(raised.value)
+
+
+def test_an_error_without_a_body_does_not_quote_the_address(server, generated):
+    server.answer = lambda _: Raw(b"", 401)
+    address = f"{server.url}/v1/chat/completions?sig=Q7|Q7/Q7"
+    with pytest.raises(ClaimTasksError, match="401 Unauthorized") as raised:
+        evaluate(server, generated, TASK, model_args={"base_url": address}, limit=1)
+    assert "Q7" not in str(raised.value)
+
+
+@pytest.mark.parametrize("ending", ["\r", "\n", "\u2019"])
+def test_a_key_that_cannot_be_sent_is_named_as_the_cause(server, generated, monkeypatch, ending):
+    monkeypatch.setenv("OPENAI_API_KEY", KEY + ending)
+    with pytest.raises(ClaimTasksError, match="API key .* line break") as raised:
+        evaluate(server, generated, TASK, limit=1)
+    assert "Q7" not in str(raised.value)
 
 
 def test_a_place_that_was_stored_with_its_query_is_found_again():
