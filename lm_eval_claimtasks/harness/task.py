@@ -200,7 +200,7 @@ class ClaimTask(ConfigurableTask):
 
     def _asked(self, backend: Backend, call: Mapping[str, Any]) -> Asked:
         config, docs, shots = self.config, self.selected, self.sampler
-        # The pack's version stands for its parser and metrics, whatever the user's YAML says.
+        # The pack's version covers the parser and metrics, so a user's version cannot replace it.
         versions = (
             (self._pack or {}).get("metadata", {}).get("version"),
             config.metadata.get("version"),

@@ -20,7 +20,7 @@ class VLLMPrompt:
     """Holds no pixels, so that it is small to send to another process."""
 
     token_ids: list[int]
-    """With one placeholder for each picture, which vLLM expands. To text it would add a BOS."""
+    """vLLM expands each image's placeholder. Given text instead, it would add a second BOS."""
     pictures: tuple[Picture, ...]
     sampling_params: Any
 

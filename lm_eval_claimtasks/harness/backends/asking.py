@@ -17,7 +17,7 @@ Done = Callable[[Request, Reply], Request | None]
 
 
 def by_evidence(requests: Iterable[Request]) -> list[Request]:
-    """Make requests on the same evidence adjacent, across tasks, for every cache downstream."""
+    """Make requests on the same evidence adjacent, across tasks, so that caches are hit."""
     groups = map_reduce(requests, _evidence)
     return [request for group in groups.values() for request in group]
 
@@ -27,7 +27,7 @@ def _evidence(request: Request) -> tuple[str, ...]:
 
 
 def kind_of(request: Any) -> tuple[int, str]:
-    """A harness backend judges a whole call by its first request: its images and its settings."""
+    """Equal for requests that can share a call, where the first one's settings apply to all."""
     settings = {name: value for name, value in request.args[1].items() if name != "seed"}
     return len(request.args), repr(settings)
 

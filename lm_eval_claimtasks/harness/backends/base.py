@@ -97,7 +97,7 @@ class Backend:
 
     @property
     def is_identifiable(self) -> bool:
-        """False for a self-hosted server that could change its weights without a sign."""
+        """False for a self-hosted server that could change its weights undetected."""
         return True
 
     def image_limits(self) -> dict[str, Any]:
@@ -140,13 +140,13 @@ class Backend:
         return bool(self._template_source) and not chat_template.keeps_system_turn(self.lm)
 
     def prompt_key(self, request: Request) -> object:
-        """What stands for the prompt in a reply's key: itself, unless its token ids changed."""
+        """The prompt as part of a cache key. It is marked if 0.2.0 tokenised it differently."""
         return request.prompt
 
     # What is checked before inference.
 
     def settle(self, decoding: Decoding) -> Decoding:
-        """The decoding as it will be, or a refusal of what cannot take effect."""
+        """The decoding that the backend will use. Raises if a setting cannot take effect."""
         setting_checks.refuse_limit_in_model_args(self.given, decoding)
         return self._settle(decoding)
 
@@ -159,7 +159,7 @@ class Backend:
         return redacted(decoding.gen_kwargs() | seed | self.template_args())
 
     def check_kind(self, task: str, images: int, chat: bool) -> None:
-        """Refuse, with the cure, what the backend would crash on, ignore or drop."""
+        """Refuse a task or an argument that the backend would crash on, ignore or drop."""
         max_images = self.given.get("max_images") or self._most_images()
         setting_checks.refuse_too_many_images(task, images, max_images)
         chat_template.refuse_unread_arguments(self.template_args(), self._template_source, chat)

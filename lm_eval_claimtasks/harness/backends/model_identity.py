@@ -1,4 +1,4 @@
-"""Which of a harness model's names and arguments make it this model and no other."""
+"""The name and the arguments that identify a harness model in the reply cache."""
 
 import json
 from collections.abc import Mapping
@@ -9,7 +9,7 @@ from lm_eval_claimtasks.harness.results.redaction import is_secret, redacted
 
 SIZE_OPTIONS = ("image_width", "image_height", "image_max_side")
 # Arguments that say where or how fast a model runs, or that are recorded elsewhere. Any other
-# makes it another model, so that an argument that we do not know costs time and never a score.
+# is part of the model's identity, so an unknown one causes a cache miss, never a wrong reply.
 _NOT_THE_MODEL = {
     *("model", "pretrained", "base_url", "seed", "max_gen_toks", "trust_remote_code", "max_images"),
     *("num_concurrent", "max_retries", "timeout", "verify_certificate", "ca_cert_path"),

@@ -24,7 +24,7 @@ def omits_special_tokens(lm: Any, request: Any) -> bool:
 
 
 def prompt_key(lm: Any, request: Request) -> object:
-    """Keeps a prompt from the replies that 0.1.0 and 0.2.0 saved for other token ids."""
+    """Marked where 0.1.0 and 0.2.0 sent other token ids, so that their replies are not reused."""
     if _differs_from_harness(lm, request):
         return [request.prompt, "without special tokens"]
     return request.prompt
@@ -48,7 +48,7 @@ def encode(lm: Any, request: Any) -> list[int]:
 
 
 def tokenising_for(lm: Any, request: Any) -> AbstractContextManager[None]:
-    """Within this, a transformers backend's own methods tokenise prompts like this one rightly."""
+    """Within this, the backend's own methods add special tokens only if this request needs them."""
     if not omits_special_tokens(lm, request):
         return nullcontext()
     if request.pictures:

@@ -36,14 +36,18 @@ def stock_batches(lm: Any, requests: Sequence[Any], size: int) -> Iterator[tuple
 
     def kind(position: int) -> object:
         request = requests[position]
-        manner = omits_special_tokens(lm, request), _wants_logprobs(request), _seed(request) is None
-        return kind_of(request), manner
+        return (
+            kind_of(request),
+            omits_special_tokens(lm, request),
+            _wants_logprobs(request),
+            _seed(request) is None,
+        )
 
     for positions in map_reduce(range(len(requests)), kind).values():
         first = requests[positions[0]]
         if not _has_images(first):  # Similar lengths need less padding. Images stay together.
             positions.sort(key=lambda position: -len(requests[position].args[0]))
-        # Beam search and its kin draw a whole batch from one generator.
+        # Beam sampling and assisted decoding draw a whole batch from one random generator.
         alone = _seed(first) is not None and not decodes_token_by_token(lm.model, first.args[1])
         for batch in chunked(positions, 1 if alone else size):
             replies = stock_replies(lm, [requests[position] for position in batch])

@@ -26,7 +26,7 @@ _SUPPORT_FILES = (
 )
 # Loading a model, an adapter or a tokenizer fetches at least one of these.
 _LOADED_FILES = ("config.json", "adapter_config.json", "tokenizer_config.json", "params.json")
-# `save_pretrained` and `cp` write one file after another. No run fits into so short a gap.
+# Files written this close together belong to one save: no run could have come between them.
 _SAME_SAVE_SECONDS = 2
 
 

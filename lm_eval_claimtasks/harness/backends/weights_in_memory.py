@@ -1,4 +1,4 @@
-"""Identify a transformers model that has no files to be known by."""
+"""Identify a transformers model by its weights in memory, where no files identify it."""
 
 import json
 from functools import cached_property

@@ -29,5 +29,5 @@ class Origin:
         return f"{self.place}{_BEFORE_WEIGHTS}{self.weights}{_AFTER_WEIGHTS}"
 
     def as_flag(self) -> str:
-        """The `lm_eval` flag with which a run takes this origin for its own."""
+        """The `lm_eval` flag that makes a run reuse this origin's replies."""
         return shlex.join(["--metadata", json.dumps({f"{PREFIX}model_id": str(self)})])

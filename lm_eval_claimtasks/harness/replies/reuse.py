@@ -1,4 +1,4 @@
-"""Which saved entries a run may take for its own, and what it says about the others."""
+"""Which saved entries a run may reuse, and its warnings about the others."""
 
 import shlex
 from collections import Counter
@@ -56,9 +56,10 @@ class Reuse:
         return {each: found for each, found in by_origin.items() if each.place == self.origin.place}
 
     def explain_unused(self, model: str, unused: Sequence[tuple[Entry, str | None]]) -> None:
-        """Each entry comes with the `--use_cache` value of its file, if that is an unfinished run.
+        """Warn of saved replies that will be asked for again, and name a flag that reuses them.
 
-        Each warning is about the largest set of them that one flag brings back.
+        An entry from an unfinished run comes with the `--use_cache` value that names its file.
+        Each warning covers the largest set of entries that one flag would make usable.
         """
         counts = Counter((_parse_origin(entry.origin), prefix) for entry, prefix in unused)
         unvouched, elsewhere = [], []
@@ -70,8 +71,8 @@ class Reuse:
         if elsewhere:
             count, origin = elsewhere[0]
             log.warning(
-                "%d of these replies are saved from %s at %s, but this run's is at %s, so they "
-                "will be asked for again. If it is the same model, stop now and add %s",
+                "%d of these replies are saved from %s at %s, but this run's model is at %s, so "
+                "they will be asked for again. If it is the same model, stop now and add %s",
                 count,
                 model,
                 origin,

@@ -25,7 +25,7 @@ class Escaper:
 
 
 def restore_placeholders(text: str) -> str:
-    """A chat API takes images apart from the text, so there the data can go as it was."""
+    """Undo the escaping of `<image>`, for a chat API, which gets images separately from text."""
     return text.replace(_broken(IMAGE), IMAGE)
 
 

@@ -17,7 +17,7 @@ def finish_samples(
     by_filter: Mapping[str, Sequence[Record]],
     gen_kwargs: Mapping[str, Any],
 ) -> None:
-    """Log what is true of each claim, in place of one item repeated for every corpus metric."""
+    """Replace the placeholder logged for each corpus metric with the claim's own fields."""
     # Several processes' samples arrive in the order of their ranks, which `task_hashes` would show.
     filters = list(by_filter)
     positions = {doc["id"]: position for position, doc in enumerate(task.selected)}
@@ -66,6 +66,6 @@ def _own_scores(record: Record) -> dict[str, float]:
     scores = {"acc": float(record.correct)} if record.claim.label else {}
     scores["parse_rate"] = float(record.prediction is not None)
     scores["follow_up_rate"] = float(record.label_source == FOLLOW_UP)
-    if told := [reply.cut_off for reply in record.replies if reply.finish_reason]:
-        scores["cut_off_rate"] = sum(told) / len(told)
+    if cut_off := [reply.cut_off for reply in record.replies if reply.finish_reason]:
+        scores["cut_off_rate"] = sum(cut_off) / len(cut_off)
     return scores | dict(record.overlap)

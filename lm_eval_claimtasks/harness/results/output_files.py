@@ -41,7 +41,7 @@ def require_saved(tracker: Any, results: Mapping[str, Any]) -> Iterator[None]:
     files = TrackerFiles.of(tracker)
     if files and not _are_complete(files, sample_counts):
         raise ClaimTasksError(
-            f"The results were not written whole in {files.folder}. Free some disk space, or give "
+            f"The results are incomplete in {files.folder}. Free some disk space, or give "
             "another --output_path. Then resume the run, which asks for no reply twice."
         )
 

@@ -160,6 +160,6 @@ def test_results_that_could_not_be_written_leave_the_run_unfinished(server, gene
     server.answer = until_turn(3, block_the_output, lambda _: "NEI")
     arguments = *lm_eval_arguments(server, generated, TASK), "--limit", 4, "--log_samples"
     said = command(*arguments, "--output_path", tmp_path, status=1).stderr
-    assert "not written whole" in said and "Traceback" not in said
+    assert "results are incomplete" in said and "Traceback" not in said
     evaluate(server, generated, TASK, limit=4)
     assert len(server.seen) == 4

@@ -72,7 +72,7 @@ class ChatQueue:
         return Conversation(request, urls, breakpoints)
 
     def release(self, request: Request) -> None:
-        """Let the requests go that wait for this one."""
+        """Queue the requests that were held back until this one had written its prefixes."""
         with self._changed:
             for key in self._unwritten(request):
                 self._written.add(key)

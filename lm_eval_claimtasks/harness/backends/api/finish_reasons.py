@@ -1,4 +1,4 @@
-"""Which of the ways in which a server ends a response make it a reply."""
+"""The finish reasons with which a response counts as a reply."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -18,7 +18,7 @@ FINISH_REASONS = {
     "model_length": LENGTH,
     "model_context_window_exceeded": LENGTH,
 }
-"""Ours, by the server's in lower case. A response that gives any other is a failure."""
+"""From a server's finish reason, in lower case, to ours. Any other is a failure."""
 
 
 def finish_reason_in(choice: Mapping[str, Any]) -> Any:

@@ -1,4 +1,4 @@
-"""Find out whether Ollama has dropped the start of a prompt, which it does without a sign.
+"""Find out whether Ollama has dropped the start of a prompt, which it does silently.
 
 It makes a message of each text and image, and drops the oldest until the rest fit its context.
 Our images come first.
@@ -18,7 +18,7 @@ FINGERPRINT = "fp_ollama"
 _MOST_TOKENS_AN_IMAGE = 8192
 _MOST_TOKENS_A_TEMPLATE = 512
 _EXTRA_MESSAGE = {"role": "user", "content": "This line shows whether the whole prompt is read."}
-_CURE = "Start it with a longer context, as in OLLAMA_CONTEXT_LENGTH=32768 ollama serve."
+_ADVICE = "Start it with a longer context, as in OLLAMA_CONTEXT_LENGTH=32768 ollama serve."
 
 
 class OllamaContext:
@@ -48,12 +48,12 @@ class OllamaContext:
             log.warning(
                 "Ollama's context may be too short for these prompts, so each is sent twice, to "
                 "check that none of it is dropped. %s",
-                _CURE,
+                _ADVICE,
             )
 
     def _refuse(self, what_it_did: str) -> NoReturn:
         length = f" Its context is {self._length:,} tokens." if self._length else ""
-        raise ClaimTasksError(f"Ollama {what_it_did}.{length} {_CURE} Nothing was scored.")
+        raise ClaimTasksError(f"Ollama {what_it_did}.{length} {_ADVICE} Nothing was scored.")
 
 
 def _context_length(running: Any, model: str) -> int | None:

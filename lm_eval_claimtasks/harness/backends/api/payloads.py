@@ -46,7 +46,7 @@ def payload_for(api: APIModel, prompt: Any, decoding: Decoding, draw: int = 0) -
 
 
 def settings_sent(api: APIModel, decoding: Decoding) -> dict[str, Any]:
-    """A payload's fields, but for the model and the prompt."""
+    """A payload's fields, except the model and the prompt."""
     no_prompt = [{"role": "user", "content": ""}] if api.is_chat else ""
     payload = payload_for(api, no_prompt, decoding)
     return {name: value for name, value in payload.items() if name not in _NOT_SETTINGS}

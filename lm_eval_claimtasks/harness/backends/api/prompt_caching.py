@@ -24,13 +24,14 @@ class SharedPrefix(NamedTuple):
 def shared_prefixes(requests: Iterable[Request]) -> dict[Request, list[SharedPrefix]]:
     """For each request that asks for explicit caching: the prefixes to mark, shortest first.
 
-    A prefix is marked at a line's end or an image, where the requests that share it part ways.
+    A prefix ends at the last line or image before the requests that share it start to differ.
     One that no other request has is not marked, since writing it costs more than sending it.
     """
     prefixes = {request: _prefixes(request) for request in requests if _is_explicit(request)}
     sharers = Counter(prefix.key for own in prefixes.values() for prefix in own)
     shared = {}
     for request, own in prefixes.items():
+        # The last count is for the whole prompt. A prefix ends wherever the count drops.
         counts = [sharers[prefix.key] for prefix in own] + [1]
         ends = [prefix for index, prefix in enumerate(own) if counts[index] > counts[index + 1]]
         shared[request] = ends[-_MOST_BREAKPOINTS:]
@@ -44,7 +45,7 @@ def _is_explicit(request: Request) -> bool:
 
 
 def _prefixes(request: Request) -> list[SharedPrefix]:
-    """All that could be long enough to be cached, but for the whole prompt."""
+    """Each prefix that may be long enough to be cached, except the whole prompt."""
     prefixes = []
     number = key = most_tokens = 0
     for message, pieces in turns_in_pieces(request):

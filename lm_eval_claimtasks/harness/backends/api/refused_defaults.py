@@ -14,7 +14,7 @@ _BAD_REQUEST = (400, 422)
 _DEFAULT_NAMED = re.compile(
     r"(?<![a-z])(temperature|seed|max_tokens|max_completion_tokens|stream_options|stream)"
 )
-# A complaint about the limit's value names its field too, and the other name is no cure for that.
+# An error about the limit's value names its field too, but renaming the field would not fix that.
 _UNKNOWN_FIELD = re.compile(
     "unsupported|n[o']t (be )?(support|permit|allow|accept)|unknown|unrecogni[sz]ed|unexpected"
     "|extra|deprecated|instead"
@@ -54,8 +54,8 @@ class RefusedDefaults:
         words = failure.cause.lower()
         sent = {*settings_sent(self._api, decoding), "stream"}
         candidates = (self._defaults(decoding) & sent) - decoding.refused - self._accepted
-        is_last_name = not decoding.refused.isdisjoint(LIMIT_FIELDS)
-        would_lose_limit = is_last_name and _has_chosen(decoding, LIMIT_NAMES)
+        is_limit_renamed = not decoding.refused.isdisjoint(LIMIT_FIELDS)
+        would_lose_limit = is_limit_renamed and _has_chosen(decoding, LIMIT_NAMES)
         if would_lose_limit or not _UNKNOWN_FIELD.search(words):
             candidates -= set(LIMIT_FIELDS)
         return next((name for name in _DEFAULT_NAMED.findall(words) if name in candidates), None)
@@ -69,7 +69,7 @@ class RefusedDefaults:
             return
         refusals = [said for name, said in _CONSEQUENCES.items() if name in newly_refused]
         log.warning(
-            "The server refuses defaults of ours: %s. The results record what was sent.",
+            "The server refuses these default settings: %s. The results record what was sent.",
             "; ".join(refusals),
         )
 

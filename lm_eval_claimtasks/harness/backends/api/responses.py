@@ -1,4 +1,4 @@
-"""A server's response as a reply. Whatever is not positively one is a failure."""
+"""Read a server's response. Anything but a finished or cut-off reply is a failure."""
 
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
@@ -39,8 +39,11 @@ def read_reply(response: Any, parse: ParseGenerations, needs_finish_reason: bool
     reason = FINISH_REASONS.get(str(generation.finish_reason).lower())
     if text is None and (reason == LENGTH or reasoning):  # It spent its tokens on thinking.
         text = ""
-    may_lack_reason = not (generation.finish_reason or needs_finish_reason)
-    if not isinstance(text, str) or not (reason or (may_lack_reason and text.strip())):
+    if generation.finish_reason or needs_finish_reason:
+        is_reply = isinstance(text, str) and reason is not None
+    else:
+        is_reply = isinstance(text, str) and text.strip() != ""
+    if not is_reply:
         raise Failure(f"{NOT_FINISHED}, finish_reason {generation.finish_reason}", Outlook.DOUBTFUL)
     if len(text) + len(reasoning) > MAX_REPLY_CHARS:
         raise Failure(f"the reply is over {MAX_REPLY_CHARS:,} characters", Outlook.DOUBTFUL)
@@ -112,5 +115,5 @@ def _usage(counts: Mapping[str, Any]) -> Usage | None:
 
 
 def _whole_characters(text: str) -> str:
-    """JSON can carry half a surrogate pair, which would cost the whole samples file."""
+    """JSON can carry half a surrogate pair, on which writing the samples file would fail."""
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
