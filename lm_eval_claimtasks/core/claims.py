@@ -11,6 +11,8 @@ Doc = Mapping[str, Any]
 IMAGE = "<image>"
 """Marks an image's place in a prompt."""
 
+_FULL_WIDTH_TO_ASCII = {code + 0xFEE0: code for code in range(ord("!"), ord("~") + 1)}
+
 
 @dataclass(frozen=True, slots=True)
 class Claim:
@@ -30,9 +32,14 @@ class Claim:
     """The chart's gold triplets."""
 
 
+def half_width(text: str) -> str:
+    """With ASCII in place of the full-width digits and letters that East Asian keyboards type."""
+    return text.translate(_FULL_WIDTH_TO_ASCII)
+
+
 def pair_id(value: object) -> str | None:
     """The pair's id, or None if the cell is empty or says "no pair"."""
-    text = "" if value is None else str(value).strip()
+    text = "" if value is None else half_width(str(value)).strip()
     return None if text.lower() in ("no pair", "") else text
 
 

@@ -5,6 +5,7 @@ import csv
 import io
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -19,7 +20,7 @@ from lm_eval_claimtasks.core.errors import ClaimTasksError, refuse
 from lm_eval_claimtasks.files.disk import MAX_FILE_BYTES, read_text, tidy, write_atomically
 
 _HEADER_WITHIN_LINES = 30
-# Not "1,000", which may be one or a thousand, and stays as it is.
+# Such as 7.0 or 580,000,211. "1,000" may mean one or a thousand, so it does not match.
 _WHOLE_NUMBER = re.compile(
     r"(?!\d{1,3}[.,]000$)(\d+|\d{1,3}(?:([,. '\u00a0\u202f])\d{3}(?:\2\d{3})+))(?:[.,]0+)?"
 )
@@ -108,6 +109,13 @@ class Sheet:
     def columns(self) -> list[str]:
         return [column_name(cell) for cell in self.lines[self.header]]
 
+    def name_unnamed_columns(self) -> None:
+        """Name those that have values as pandas does. The first is left: it holds row numbers."""
+        header, *body = self.lines[self.header :]
+        for index, name in enumerate(self.columns[1:], 1):
+            if not name and any(line[index].strip() for line in body if index < len(line)):
+                header[index] = f"unnamed_{index}"
+
     def rows(self, clean: Callable[[str], str] = tidy) -> list[tuple[int, dict[str, str]]]:
         """Each row that is not blank, with the number that a spreadsheet shows for it."""
         columns = self.columns
@@ -146,7 +154,7 @@ class Sheet:
                     line += [""] * (width - len(line))
                     line.insert(width, "" if index else name)
         self.lines.append([as_text(record.get(name, "")) for name in self.columns])
-        # Excel needs the byte-order mark that it wrote; other readers trip over a new one.
+        # Excel needs the byte-order mark that it wrote; other readers may not expect one.
         marked = self.path.exists() and self.path.read_bytes().startswith(codecs.BOM_UTF8)
         encoding = "utf-8-sig" if marked else "utf-8"
         write_atomically(self.path, _format(self.lines, self.delimiter).encode(encoding))
@@ -158,17 +166,20 @@ def sheets_with_header(
     required: Collection[str],
     options: SheetOptions,
 ) -> list[str]:
-    """Of several readings of a file, by delimiter or by worksheet, those that have the columns."""
+    """Of several readings of a file, by delimiter or by worksheet, those that have the columns.
+
+    With `column_names`, the reading in which most rows have that many cells comes first.
+    """
     tops = {name: lines[:_HEADER_WITHIN_LINES] for name, lines in candidates.items()}
     if options.column_names:
         if absent := _lacking(options.column_names, required):
             raise NoHeaderError(f"{path}: column_names lacks {', '.join(sorted(absent))}.")
         width = len(options.column_names)
-        fitting = [name for name, top in tops.items() if any(len(row) == width for row in top)]
-        if not fitting:
+        counts = Counter(name for name, top in tops.items() for row in top if len(row) == width)
+        if not counts:
             raise NoHeaderError(f"{path}: no row has {width} cells, one for each of column_names.")
-        return fitting
-    fitting = [name for name, top in tops.items() if not all(_lacking(r, required) for r in top)]
+        return [name for name, _ in counts.most_common()]
+    fitting = [name for name, top in tops.items() if any(not _lacking(r, required) for r in top)]
     if not fitting:
         rows = (row for top in tops.values() for row in top)
         closest = min(rows, key=lambda row: (len(_lacking(row, required)), -len(row)), default=())

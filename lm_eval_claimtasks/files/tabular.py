@@ -1,5 +1,6 @@
 """Rows with named cells, from a CSV, Excel, JSON or Parquet file or a `datasets` data set."""
 
+import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -68,7 +69,8 @@ def file_rows(
         _allow_options(path, options)
         rows = _named(str(path), _json_records(path))
     else:
-        _allow_options(path, options, *vars(options).keys() - {"sheet_name"})
+        csv_options = [name for name in vars(options) if name != "sheet_name"]
+        _allow_options(path, options, *csv_options)
         rows = _sheet_rows(Sheet.read(path, required, options))
     return _checked(rows, required)
 
@@ -76,6 +78,11 @@ def file_rows(
 def dataset_rows(dataset: "Dataset", source: str, required: Collection[str]) -> NamedRows:
     batches = dataset.with_format("arrow").iter(_ROWS_AT_A_TIME)
     return _checked(_arrow_rows(source, batches, dataset.features), required)
+
+
+def embedded_folder() -> Path:
+    """Where the images that a Parquet file or data set embeds are saved."""
+    return cache_folder() / "embedded"
 
 
 def _allow_options(path: Path, options: SheetOptions, *allowed: str) -> None:
@@ -97,6 +104,7 @@ def _checked(rows: NamedRows, required: Collection[str]) -> NamedRows:
 
 
 def _sheet_rows(sheet: Sheet) -> NamedRows:
+    sheet.name_unnamed_columns()
     cells = {f"row {number}": row for number, row in sheet.rows(tidy_block)}
     return NamedRows(str(sheet.path), cells, sheet.delimiter)
 
@@ -122,6 +130,11 @@ def _json_records(path: Path) -> dict[str, object]:
     text = read_text(path)
     if text.lstrip().startswith("["):
         return _numbered(parse_json(text, path))
+    if re.match(r"\s*\{\s*\n", text):
+        raise ClaimTasksError(
+            f"{path} is neither a JSON list nor JSON Lines. Save its rows as a list of objects, "
+            "or as one object on each line."
+        )
     # Not `splitlines`: JSON leaves Unicode line separators as they are.
     lines = enumerate(text.replace("\r\n", "\n").replace("\r", "\n").split("\n"), 1)
     return {f"line {n}": parse_json(line, f"{path}, line {n}") for n, line in lines if line.strip()}
@@ -166,7 +179,7 @@ def _with_files(cell: object) -> object:
         return _with_files(cell["bytes"] or cell["path"])
     if not isinstance(cell, bytes):
         return cell
-    path = cache_folder() / "embedded" / checksum(cell)
+    path = embedded_folder() / checksum(cell)
     if not path.exists():
         write_atomically(path, cell)
     return path

@@ -1,6 +1,7 @@
 """A plain table of claims, a row each, as checked `Claim`s."""
 
 import ast
+import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -9,7 +10,7 @@ from typing import Any
 
 from more_itertools import always_iterable, map_reduce
 
-from lm_eval_claimtasks.core.claims import Claim, pair_id
+from lm_eval_claimtasks.core.claims import Claim, half_width, pair_id
 from lm_eval_claimtasks.core.errors import refuse
 from lm_eval_claimtasks.core.fingerprints import fingerprint
 from lm_eval_claimtasks.files.disk import tidy
@@ -20,6 +21,10 @@ from lm_eval_claimtasks.tasks.label_spellings import spelling
 Fields = Mapping[str, Any]
 """A row under our names: `claim` and `label`, and any of `image` (a list of names), `caption`,
 `table`, `context`, `id`, `pair`, `cluster` and `facets` (a mapping of its other cells)."""
+
+_STRING_LITERAL = re.compile(
+    r"""(?P<string>'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")(?P<gap>\s+(?=['"]))?"""
+)
 
 
 class NestedObjectError(ValueError):
@@ -87,11 +92,17 @@ def _table_cell(cell: object) -> str:
     return cell_text(cell).replace("\n", line_break).replace(" | ", r" \| ")
 
 
+def read_literal(text: str) -> Any:
+    """A Python literal. NumPy prints `['a' 'b']` without commas, which Python would read as ab."""
+    with_commas = _STRING_LITERAL.sub(lambda m: m["string"] + ("," if m["gap"] else ""), text)
+    return ast.literal_eval(with_commas)
+
+
 def listed(cell: object) -> list[Any]:
     """A list as it is, or as JSON or pandas writes one into a CSV cell, without empty items."""
     if isinstance(cell, str) and cell.startswith(("['", '["', "[]")):
         try:
-            cell = ast.literal_eval(cell)
+            cell = read_literal(cell)
         except (SyntaxError, ValueError):
             return [cell]
     return [each for each in always_iterable(cell, (str, dict)) if cell_text(each)]
@@ -104,7 +115,8 @@ def _claim(row: Fields, spellings: Mapping[str, str]) -> Claim:
     if not (label := spellings.get(spelling(written))):
         labels = " or ".join(dict.fromkeys(spellings.values()))
         raise ValueError(f"the label {written[:40]!r} is no known spelling of {labels}")
-    name, pair, cluster = (as_id(cell_text(row.get(key)), key) for key in ("id", "pair", "cluster"))
+    name = as_id(cell_text(row.get("id")), "id")
+    pair, cluster = (as_id(half_width(cell_text(row.get(key))), key) for key in ("pair", "cluster"))
     if "id" in row and not name:
         raise ValueError("the id is empty")
     facets = {
@@ -141,7 +153,7 @@ def _evidence(claim: Claim) -> list[str]:
 
 
 def _links(claim: Claim) -> list[object]:
-    """What joins the claim to the others that have it too: its evidence and its pair."""
+    """The claim's evidence and pair. Claims that share any of these are in one cluster."""
     links: list[object] = list(claim.images)
     if not links and (text := claim.table or claim.context):
         links.append(text)

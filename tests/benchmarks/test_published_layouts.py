@@ -1,5 +1,6 @@
 """Own claims in the shapes of published data sets: all the evidence is sent, and no label."""
 
+import gzip
 import json
 import re
 import shutil
@@ -151,10 +152,63 @@ def test_an_undefined_name_is_refused(read, template, message):
         read("nested_labels.jsonl", columns={"label": "verdict", "context": template})
 
 
-@pytest.mark.parametrize("cell", [[["It rained.", "SUPPORTS"]], "[['It rained.', 'SUPPORTS']]"])
-def test_lists_of_lists_are_not_text_either(read, cell):
-    with pytest.raises(ClaimTasksError, match="nested object"):
-        read("a.jsonl", [{"claim": "a", "label": "true", "evidence": cell}])
+@pytest.mark.parametrize(
+    ("cell", "message"),
+    [
+        ([["It rained.", "SUPPORTS"]], "nested object"),
+        ("[['It rained.', 'SUPPORTS']]", "nested object"),
+        ("[('It rained.', 'SUPPORTS')]", "nested object"),
+        ("{12: [{'label': 'SUPPORT'}]}", "nested object"),
+        ("[array(['It rained.', 'SUPPORTS'], dtype=object)]", "NumPy arrays"),
+        (["It rained.", "SUPPORTS"], "label as a line"),
+        ("https://example.invalid/Rain", "only URLs or numbers"),
+        ([0, 3], "only URLs or numbers"),
+        ("[0, 3]", "only URLs or numbers"),
+        ("['a.png', 'b.png']", "the text itself"),
+        ("a.png; b.png", "the text itself"),
+        ("[]", "no row has evidence"),
+    ],
+)
+def test_evidence_that_has_a_label_or_no_text_is_refused(read, cell, message):
+    with pytest.raises(ClaimTasksError, match=message):
+        read("a.jsonl", [{"claim": "a", "label": "true", "evidence": cell, "abstract": "So."}])
+
+
+@pytest.mark.parametrize(
+    ("cell", "text"),
+    [
+        ("['It rained.', \"It's dry.\"]", "It rained.\nIt's dry."),
+        ("['It rained.'\n \"It's dry.\"]", "It rained.\nIt's dry."),
+        ("[(a) It rained.] See https://example.invalid", None),
+        ('["Rain" is a song.]', None),
+        (["\t2019\t2020", "Oslo\t763\t800"], "\t2019\t2020\nOslo\t763\t800"),
+    ],
+)
+def test_a_list_of_texts_gives_a_line_each_and_other_text_is_kept(read, cell, text):
+    found = read("a.jsonl", [{"claim": "a", "label": "true", "evidence": cell}])
+    assert each(found, "context") == [text or cell]
+
+
+@pytest.mark.parametrize("name", ["", "Unnamed: 2"])
+def test_a_column_without_a_name_is_not_dropped_in_silence(read, name):
+    with pytest.raises(ClaimTasksError, match="would not be sent: unnamed_2"):
+        read("a.csv", f"claim,label,{name}\na,true,It rained.\n")
+    assert "no evidence" in read("b.csv", ",claim,label,\n0,a,true,\n").split.notes
+
+
+@pytest.mark.slow
+def test_an_embedded_image_is_not_sent_as_its_path(read, folder):
+    import pandas
+
+    row = {"claim": "a", "label": "true", "evidence": {"bytes": b"pixels", "path": "a.png"}}
+    pandas.DataFrame([row]).to_parquet(folder / "a.parquet")
+    with pytest.raises(ClaimTasksError, match="not a file or a picture"):
+        read("a.parquet")
+
+
+def test_json_that_wraps_its_rows_in_an_object_is_not_called_invalid(read):
+    with pytest.raises(ClaimTasksError, match="neither a JSON list nor JSON Lines"):
+        read("a.json", json.dumps({"data": [{"claim": "a", "label": "true"}]}, indent=1))
 
 
 def test_data_is_text_and_never_a_template(read):
@@ -205,12 +259,39 @@ def test_a_header_stands_above_its_cells(read):
     assert each(found, "table")[0] == "plot | yield | rain\nA | 4 | 90\nB | 7 | 60"
 
 
+@pytest.mark.parametrize(
+    ("table", "is_reported"),
+    [
+        ([["plot", "yield", "rain"], [4, 90], [7, 60]], True),
+        ("2019\t2020\nOslo\t763\t800", True),
+        ([["", "a", ""], ["x | y", 1, ""]], False),
+        ("| a | b |\n|---|---|\n| 1 | 2 |", False),
+    ],
+)
+def test_a_header_that_does_not_fit_its_rows_is_reported(read, table, is_reported):
+    found = read("a.jsonl", [{"id": "c1", "claim": "a", "label": "true", "table": table}])
+    assert any("1 (c1). Values may be" in remark for remark in found.split.remarks) == is_reported
+
+
 def test_no_cell_moves_under_another_heading(read):
     assert each(read("empty_corner.csv"), "table")[0] == "\t2019\t2020\nOslo\t763\t800"
     table = {"values": [[None, "a", "b"], ["two\nlines", "x | y", 0]]}
     rows = [{"claim": "a", "label": "true", "t": table}]
     found = read("a.jsonl", rows, columns={"table": "{{ t.values }}"})
     assert each(found, "table") == [" | a | b\ntwo lines | x \\| y | 0"]
+
+
+@pytest.mark.parametrize(
+    ("cell", "template", "table"),
+    [
+        ("['a' 'b']", "{{ [t] + [[1, 2]] }}", "a | b\n1 | 2"),
+        ("[['', 'a'], ['x', 1]]", "t", " | a\nx | 1"),
+        (["\ta", "x\t1"], "{{ t }}", "\ta\nx\t1"),
+    ],
+)
+def test_a_table_in_a_list_keeps_its_rows_and_cells(read, cell, template, table):
+    rows = [{"claim": "a", "label": "true", "t": cell}]
+    assert each(read("a.jsonl", rows, columns={"table": template}), "table") == [table]
 
 
 @pytest.mark.parametrize(
@@ -230,6 +311,8 @@ def test_a_table_is_read_from_the_file_that_a_cell_names(read, folder, name, con
 def test_a_table_id_is_refused_until_a_template_names_its_file(read, folder):
     with pytest.raises(ClaimTasksError, match="'K7' is an id, not a table"):
         read("table_by_id.tsv", columns={"table": "table_id"})
+    with pytest.raises(ClaimTasksError, match="'K7' is an id, not a table"):
+        read("a.jsonl", [{"claim": "a", "label": "true", "table": ["K7", "K8"]}])
     columns = {"table": "tables/{{ table_id }}.json"}
     assert each(read("table_by_id.tsv", columns=columns), "table") == ["opened | 1901"] * 2
     (folder / "tables/K7.json").write_text('{"rows": [{"text": "a", "label": "true"}]}')
@@ -296,6 +379,17 @@ def test_a_pair_has_two_labels_and_na_is_empty(read, folder):
     assert first.facets == {"topic": ["unknown"]}
 
 
+def test_full_width_digits_name_the_same_pair_and_cluster(read):
+    wide = "\N{FULLWIDTH DIGIT ONE}"
+    found = read("a.csv", f"claim,label,pair,cluster\na,true,1,k1\nb,no,{wide},k{wide}\n")
+    assert (each(found, "pair"), each(found, "cluster")) == (["1", "1"], ["k1", "k1"])
+
+
+def test_commas_in_a_file_without_a_header_are_not_taken_for_its_separator(read):
+    content = "1\ttrue\tRain, snow, and hail.\n2\tfalse\tSun.\n"
+    assert each(read("a.tsv", content, column_names=["id", "label", "claim"]), "id") == ["1", "2"]
+
+
 @pytest.mark.parametrize("quoting", [3, "none", "QUOTE_NONE"])
 def test_a_quote_can_be_an_ordinary_character(read, quoting):
     with pytest.raises(ClaimTasksError, match=r"row 2.*stray quote.*quoting: 3"):
@@ -338,11 +432,24 @@ def test_a_quoted_table_is_no_stray_quote(read):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "where", [{"file": "set/a.csv"}, {"dataset": "set"}, {"dataset": "csv", "data_files": "set/*"}]
+    "where",
+    [
+        {"file": "set/a.csv"},
+        {"dataset": "set"},
+        {"dataset": "csv", "data_files": "set/*"},
+        {"dataset": "set", "split": "train[:2]"},
+        {"dataset": "csv", "data_files": "a.csv.gz"},
+    ],
 )
-def test_ids_keep_their_leading_zeros(read, folder, where):
+def test_ids_keep_their_leading_zeros(read, folder, where, monkeypatch):
+    import datasets
+
+    monkeypatch.setattr(datasets.config, "HF_DATASETS_CACHE", folder / "hf")
+    monkeypatch.setattr(datasets.config, "HF_HUB_OFFLINE", True)
+    content = ",id,claim,label\n0,007,NA,true\n1,7,b,false\n"
     (folder / "set").mkdir()
-    (folder / "set/a.csv").write_text("id,claim,label\n007,NA,true\n7,b,false\n")
+    (folder / "set/a.csv").write_text(content)
+    (folder / "a.csv.gz").write_bytes(gzip.compress(content.encode()))
     found = read(**where)
     assert (each(found, "id"), each(found, "text")) == (["007", "7"], ["NA", "b"])
 

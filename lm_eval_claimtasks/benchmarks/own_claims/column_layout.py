@@ -14,7 +14,8 @@ MappedColumns = Mapping[str, Sequence[Column | ColumnTemplate]]
 """What fills each field. Only `image` can have several, and a field that is turned off has none."""
 
 _IMAGE_COLUMN = re.compile(r"images?(_?\d+)?")
-_INDEX_COLUMN = re.compile(r"|unnamed_\d+|index_level_\d+")  # As R and pandas write row numbers.
+# The names under which R and pandas write row numbers. The first is the empty name.
+_INDEX_COLUMN = re.compile(r"|unnamed_0(_\d+)*|index_level_\d+")
 
 
 def required_columns(mapped: MappedColumns) -> tuple[str, ...]:
@@ -24,9 +25,9 @@ def required_columns(mapped: MappedColumns) -> tuple[str, ...]:
 @dataclass(frozen=True)
 class ColumnLayout:
     fields: MappedColumns
-    """Only those that are filled."""
+    """Only the fields that a column or template fills."""
     columns: Sequence[str]
-    """All that the data has, but for row numbers."""
+    """The data's columns, except for row numbers."""
 
     @classmethod
     def of(cls, columns: Sequence[str], mapped: MappedColumns) -> "ColumnLayout":

@@ -1,6 +1,5 @@
 """The values of a YAML's `columns`: a column's name, or a Jinja template over the row."""
 
-import ast
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -14,13 +13,19 @@ import jinja2.meta
 from lm_eval_claimtasks.core.errors import ClaimTasksError
 from lm_eval_claimtasks.files.sheets import column_name
 from lm_eval_claimtasks.files.tabular import Cells
-from lm_eval_claimtasks.tasks.claim_table import NestedObjectError, cell_text, table_text
+from lm_eval_claimtasks.tasks.claim_table import (
+    NestedObjectError,
+    cell_text,
+    read_literal,
+    table_text,
+)
 
 CellPath = tuple[str | int, ...]
 """Where a value is in a row: its column, then any keys and indexes within that."""
 
 _WRITTEN_OBJECT = re.compile(r"""[\s\[]*\{\s*("[^"\n]*"|'[^'\n]*')\s*:""")
-_WRITTEN_LIST = re.compile(r"""\[\s*["'\[\]]""")
+# A list, or an object with numbers for keys. Ordinary text can start like these too.
+_MAYBE_A_LITERAL = re.compile(r"""\[\s*["'\[\]({]|\{\d+:""")
 _LAZY_FILTERS = ("map", "select", "selectattr", "reject", "rejectattr", "unique", "items", "batch")
 
 
@@ -28,7 +33,7 @@ def holds_object(cell: object) -> bool:
     """Whether the cell is or contains a nested object, even one written out in a CSV cell."""
     if isinstance(cell, str):
         return bool(_WRITTEN_OBJECT.match(cell))
-    if isinstance(cell, list):
+    if isinstance(cell, list | tuple):
         return any(map(holds_object, cell))
     return isinstance(cell, Mapping)
 
@@ -80,7 +85,7 @@ def column_or_template(field: str, value: str) -> Column | ColumnTemplate:
 
 
 class _RowEnvironment(jinja2.Environment):
-    """Jinja as the harness sets it up, but with our way to print a value."""
+    """Jinja as the harness sets it up, except that `output` turns each value into text."""
 
     def __init__(self, output: Callable[[object], str]) -> None:
         super().__init__(undefined=jinja2.StrictUndefined, finalize=output)
@@ -124,7 +129,7 @@ class _PrintableList(list[object]):
 
 
 def _eager(lazy_filter: Callable[..., Any]) -> Callable[..., _PrintableList]:
-    """Joined to a text, a filter's generator would print its address in place of its items."""
+    """Return a list: inside a string, a generator prints as `<generator object ...>`."""
 
     @wraps(lazy_filter)
     def eager_filter(*args: Any, **kwargs: Any) -> _PrintableList:
@@ -134,14 +139,15 @@ def _eager(lazy_filter: Callable[..., Any]) -> Callable[..., _PrintableList]:
 
 
 def _guarded(value: object, path: CellPath, read: set[CellPath]) -> object:
+    """Wrap a value for a template, so that objects cannot be printed and reads are recorded."""
     if isinstance(value, dict):
         return _NestedObject(value, path, read)
-    if not isinstance(value, list):
+    if not isinstance(value, list | tuple):
         if isinstance(value, str) and holds_object(value):
             raise NestedObjectError  # It is written in a form that cannot be decoded.
         read.add(path)
         return value
-    if any(isinstance(item, dict | list) for item in value):
+    if any(isinstance(item, dict | list | tuple) for item in value):
         return _PrintableList(_guarded(item, (*path, n), read) for n, item in enumerate(value))
     read.add(path)
     return _PrintableList("" if item is None else item for item in value)  # `join` prints None.
@@ -149,8 +155,12 @@ def _guarded(value: object, path: CellPath, read: set[CellPath]) -> object:
 
 def decoded(cell: object) -> object:
     """The list or object that JSON or pandas wrote into a CSV cell, or else the cell."""
-    if isinstance(cell, str) and (_WRITTEN_OBJECT.match(cell) or _WRITTEN_LIST.match(cell)):
-        for decode in (json.loads, ast.literal_eval):
+    if not isinstance(cell, str):
+        return cell
+    if cell.startswith("[array(["):
+        raise ValueError("holds printed NumPy arrays; save the data as JSON Lines or Parquet")
+    if _WRITTEN_OBJECT.match(cell) or _MAYBE_A_LITERAL.match(cell):
+        for decode in (json.loads, read_literal):
             with suppress(SyntaxError, ValueError, TypeError):
                 return decode(cell)
     return cell
@@ -177,7 +187,9 @@ def _table_output(value: object) -> str:
 
 
 def _is_table_line(item: object) -> bool:
-    return isinstance(item, list | tuple) or (isinstance(item, str) and " | " in item)
+    if isinstance(item, str):
+        return " | " in item or "\t" in item.rstrip()
+    return isinstance(item, list | tuple)
 
 
 def _regex_replace(text: str, pattern: str, replacement: str, count: int = 0) -> str:

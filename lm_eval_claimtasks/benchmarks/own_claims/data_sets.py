@@ -50,13 +50,22 @@ class DataSet:
             builder = datasets.load_dataset_builder(self.path, **arguments)
             if files := self._plain_csv_files(builder):
                 return _joined([file_rows(file, required, options) for file in files], self.path)
-        found = datasets.load_dataset(self.path, split=self.split, **arguments, **options.given())
-        if isinstance(found, datasets.DatasetDict):
-            found = found[self._split_among(found)]
+        found = self._load_split(**arguments, **options.given())
+        is_plain = all(isinstance(feature, datasets.Value) for feature in found.features.values())
+        if found.info.builder_name == "csv" and is_plain:
+            # The library guesses types, and reads 007 as 7. The first load gave the columns' names.
+            text = datasets.Features(dict.fromkeys(found.features, datasets.Value("string")))
+            found = self._load_split(features=text, na_filter=False, **arguments, **options.given())
         return dataset_rows(found, self.path, required)
 
+    def _load_split(self, **arguments: Any) -> Any:
+        import datasets
+
+        found = datasets.load_dataset(self.path, split=self.split, **arguments)
+        return found[self._split_among(found)] if isinstance(found, datasets.DatasetDict) else found
+
     def _plain_csv_files(self, builder: Any) -> list[Path]:
-        """Local CSV files of undeclared types, in which the library would read 007 as 7."""
+        """The split's files, if they are local CSV files that `file_rows` can read and check."""
         by_split = builder.config.data_files
         is_sliced = not (self.split or "all").isidentifier()  # Such as test[:100].
         if builder.info.features or not by_split or is_sliced:

@@ -9,6 +9,7 @@ from pathlib import Path
 from lm_eval_claimtasks.benchmarks.own_claims.column_templates import holds_object
 from lm_eval_claimtasks.core.errors import ClaimTasksError
 from lm_eval_claimtasks.files.disk import parse_json, read_text
+from lm_eval_claimtasks.files.tabular import embedded_folder
 from lm_eval_claimtasks.tasks.claim_table import cell_text, listed, table_text
 
 _TABLE_SUFFIXES = (".csv", ".tsv", ".json", ".html", ".htm", ".md", ".tex", ".txt")
@@ -22,6 +23,10 @@ def looks_like_image(cell: object) -> bool:
     return isinstance(cell, Path) or (isinstance(cell, str) and bool(_IMAGE_NAME.fullmatch(cell)))
 
 
+def _is_file_name(text: str) -> bool:
+    return " " not in text and bool(_DOCUMENT_NAME.fullmatch(text) or looks_like_image(text))
+
+
 class EvidenceFiles:
     """Its methods raise ValueError for a faulty cell."""
 
@@ -33,6 +38,7 @@ class EvidenceFiles:
         roots = [*self.folders, *(folder / named_by_yaml for folder in self.folders)]
         self._table_roots = [normpath(root) for root in roots]
         self._tables: dict[str, str] = {}
+        self._embedded_folder = str(embedded_folder())
 
     @property
     def where(self) -> str:
@@ -40,7 +46,7 @@ class EvidenceFiles:
 
     def find(self, name: str | Path) -> Path | None:
         for folder in self.folders:
-            # macOS stores accents apart, and a copy of its files keeps them so.
+            # File names from macOS may have their accents in decomposed form.
             for form in ("NFC", "NFD"):
                 if isfile(path := folder / unicodedata.normalize(form, str(name))):  # noqa: PTH113
                     return path
@@ -65,8 +71,9 @@ class EvidenceFiles:
 
     def require_text(self, text: str) -> None:
         """Refuse the name of a file where the model needs its content."""
-        is_name = " " not in text and (_DOCUMENT_NAME.fullmatch(text) or looks_like_image(text))
-        if is_name or self.is_file(text):
+        names = re.split(r"[;,|\n] *", text)
+        are_names = _is_file_name(text) or all(map(_is_file_name, names))
+        if are_names or self.is_file(text) or self._embedded_folder in text:
             raise ValueError(
                 f"it must be the text itself, not a file or a picture such as {text[:60]!r}; "
                 "a YAML can map the column to table or image"
@@ -78,11 +85,11 @@ class EvidenceFiles:
         lines = text.split("\n")
         if all(map(_DOCUMENT_NAME.fullmatch, lines)):
             return "\n\n".join(map(self._table_in, lines))
-        if len(lines) == 1:
+        if len(lines) == 1 or isinstance(cell, list):
             self.require_text(text)
-            if _TABLE_ID.fullmatch(text):
+            if all(map(_TABLE_ID.fullmatch, lines)):
                 raise ValueError(
-                    f"{text[:60]!r} is an id, not a table; a YAML can name its file, as in "
+                    f"{lines[0][:60]!r} is an id, not a table; a YAML can name its file, as in "
                     'columns: {table: "tables/{{ COLUMN }}.json"}'
                 )
         return text
@@ -132,5 +139,5 @@ def _json_rows(content: object, name: str) -> list[list[object]]:
 
 def is_nested(cell: object) -> bool:
     """Whether the cell is more than a value or a list of values."""
-    has_lists = isinstance(cell, list) and any(isinstance(item, list) for item in cell)
+    has_lists = isinstance(cell, list) and any(isinstance(item, list | tuple) for item in cell)
     return has_lists or holds_object(cell)

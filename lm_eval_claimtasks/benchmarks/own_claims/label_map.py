@@ -56,9 +56,11 @@ class LabelMap:
         """For a `ClassLabel` column, in which a class may be mapped by its number or its name."""
         words = [spelling(name) for name in names]
         if not words or any(word.isdigit() for word in words):
-            return self  # A number is then a name.
+            return self  # Where classes have numbers for names, the map's keys are names.
         mapped = dict(self.mapped)
-        for number, word in [("-1", ""), *((str(n), word) for n, word in enumerate(words))]:
+        # `datasets` gives an unlabelled row the number -1, and its cell is read as empty.
+        classes = {"-1": "", **{str(number): word for number, word in enumerate(words)}}
+        for number, word in classes.items():
             if number in mapped:
                 if mapped.setdefault(word, mapped[number]) != mapped[number]:
                     raise ClaimTasksError(

@@ -1,5 +1,6 @@
 """The reader of a user's own claims."""
 
+import re
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
@@ -32,11 +33,13 @@ from lm_eval_claimtasks.tasks.claim_table import listed, to_claims
 from lm_eval_claimtasks.tasks.label_spellings import spelling
 from lm_eval_claimtasks.tasks.table_reader import TableReader
 
-_YAML_CURE = "A YAML can map other columns and labels: see docs/own-claims.md."
-_QUOTING_CURE = (
+_YAML_ADVICE = "A YAML can map other columns and labels: see docs/own-claims.md."
+_QUOTING_ADVICE = (
     "If quotes in this file are ordinary characters, set `quoting: 3` in a YAML's dataset_kwargs; "
-    "if they are right as they are, `quoting: 0`."
+    "if they do enclose cells, set `quoting: 0` to turn the check for merged rows off."
 )
+_CELL_SEPARATOR = re.compile(r"\t|(?<!\S)\|(?!\S)")
+_URLS_OR_NUMBERS = re.compile(r"(https?://\S+\s+)*https?://\S+|[\d\s,;\[\]]+")
 
 
 class OwnReader(TableReader):
@@ -63,6 +66,7 @@ class OwnReader(TableReader):
         if not self._claim_only:
             self._refuse_unsent_images()
             self._refuse_unsent_evidence()
+            self._refuse_references_as_evidence()
         return super().evidence(claims)
 
     def find_images(self, names: Collection[Path]) -> tuple[Mapping[Path, Path], str]:
@@ -82,9 +86,9 @@ class OwnReader(TableReader):
                 for column in ColumnLayout.of(rows.columns, mapped).columns_of("label"):
                     refuse_merged_rows(rows, column, source.label_map().spellings)
         except NoHeaderError as error:
-            raise ClaimTasksError(f"{error} {_YAML_CURE}") from None
+            raise ClaimTasksError(f"{error} {_YAML_ADVICE}") from None
         except QuotingError as error:
-            raise ClaimTasksError(f"{error} {_QUOTING_CURE}") from None
+            raise ClaimTasksError(f"{error} {_QUOTING_ADVICE}") from None
         return rows
 
     @cached_property
@@ -110,7 +114,8 @@ class OwnReader(TableReader):
         labels = self._label_map.offered(set(label_at.values()), self._setting)
         spellings = {word: label for word, label in known.items() if label and label in labels}
         claims = to_claims(replace(self._rows, cells=kept), fields, spellings)
-        self._refuse_label_as_evidence(claims)
+        if not self._claim_only:
+            self._refuse_label_as_evidence(claims)
         left_out = Counter(text for place, text in written.items() if place not in kept)
         return Split(
             claims,
@@ -124,7 +129,7 @@ class OwnReader(TableReader):
         )
 
     def _written_labels(self, fields: RowFields) -> dict[str, str]:
-        """Each row's label as it is written, once all are known to be understood."""
+        """Each row's label as the row spells it. Unknown spellings are refused."""
         written, faults = {}, []
         for place, cells in self._rows.cells.items():
             try:
@@ -171,6 +176,12 @@ class OwnReader(TableReader):
         bare = sum(not _has_evidence(claim) for claim in claims)
         if bare and not self._claim_only:
             remarks.append(f"Claims without evidence: {bare:,} of {len(claims):,}.")
+        uneven = [claim.id for claim in claims if _has_uneven_header(claim.table)]
+        if uneven and not self._claim_only:
+            remarks.append(
+                "Claims whose table has a header with more or fewer cells than most of its rows: "
+                f"{len(uneven):,} ({first_few(uneven)}). Values may be under the wrong heading."
+            )
         return tuple(remarks)
 
     def _cells(self, column: str) -> list[object]:
@@ -191,10 +202,10 @@ class OwnReader(TableReader):
             items = []
             with suppress(ValueError):  # A nested object.
                 items = list(collapse(map(listed, self._cells(column)), base_type=dict))
-            # Half of the cells suffice, so that a few odd ones hide nothing.
+            # It is an image column if at least half of its values look like images.
             if not items or 2 * sum(map(looks_like_image, items)) < len(items):
                 continue
-            # Beside an image column, a name that leads to no file is just a facet.
+            # If there is an image column already, names of files that do not exist are a facet.
             if "image" not in self._layout.fields or any(map(self._files.is_file, items)):
                 found.append(column)
         return found
@@ -202,9 +213,9 @@ class OwnReader(TableReader):
     def _refuse_unsent_images(self) -> None:
         if self._unsent_images and "image" not in self._source.columns:
             raise ClaimTasksError(
-                f"{self._rows.source}: the column {self._unsent_images[0]} holds images, which no "
-                f"model would get. Call it image (or image_2, and so on), or remove it. "
-                f"{_YAML_CURE}"
+                f"{self._rows.source}: the column {self._unsent_images[0]} holds images, which "
+                "would not be sent. Rename it to image (or image_2, and so on), or remove it. "
+                f"{_YAML_ADVICE}"
             )
 
     def _refuse_unsent_evidence(self) -> None:
@@ -220,25 +231,47 @@ class OwnReader(TableReader):
                 f"claimtasks_evidence: none, as in {claim_only}"
             )
 
+    def _refuse_references_as_evidence(self) -> None:
+        """Some data sets give only the URL of their evidence, or the numbers of its sentences."""
+        texts = [claim.context for claim in self._split.claims if claim.context]
+        if texts and all(map(_URLS_OR_NUMBERS.fullmatch, texts)):
+            columns = " and ".join(self._layout.columns_of("context", "evidence"))
+            raise ClaimTasksError(
+                f"{self._rows.source}: {columns} holds only URLs or numbers, such as "
+                f"{texts[0][:60]!r}, and a model needs the text that they refer to. Put the text "
+                f"there, or rename the column so that it is not sent. {_YAML_ADVICE}"
+            )
+
     def _refuse_label_as_evidence(self, claims: Sequence[Claim]) -> None:
-        """Another column may hold a copy of the label."""
+        """Another column, or an item of a list, may hold a copy of the label."""
         known = self._label_map.spellings
-        texts = {
-            "caption": [claim.caption for claim in claims],
-            "context": [claim.context for claim in claims],
+
+        def has_label(text: str, label: str | None) -> bool:
+            return any(known.get(spelling(line)) == label for line in text.split("\n") if line)
+
+        by_field = {
+            "caption": [(claim.caption, claim.label) for claim in claims if claim.caption],
+            "context": [(claim.context, claim.label) for claim in claims if claim.context],
         }
-        for field, column in texts.items():
-            pairs = zip(column, claims, strict=True)
-            is_copy = all(known.get(spelling(text)) == claim.label for text, claim in pairs)
-            if is_copy and not self._claim_only:
+        for field, rows in by_field.items():
+            if rows and all(has_label(text, label) for text, label in rows):
                 raise ClaimTasksError(
-                    f"{self._rows.source}: the {field} of every row is its label, which must not "
-                    f"be in the prompt. {_YAML_CURE}"
+                    f"{self._rows.source}: each row's {field} has the row's label as a line, and "
+                    f"the label must not be in the prompt. {_YAML_ADVICE}"
                 )
 
 
 def _has_evidence(claim: Claim) -> bool:
     return bool(claim.images or claim.caption or claim.table or claim.context)
+
+
+def _has_uneven_header(table: str) -> bool:
+    lines = [line for line in table.split("\n") if line]
+    if len(lines) < 2:
+        return False
+    header, *rows = (len(_CELL_SEPARATOR.findall(line)) for line in lines)
+    counts = Counter(rows)
+    return counts[header] < max(counts.values())
 
 
 def _count_rows(count: int) -> str:

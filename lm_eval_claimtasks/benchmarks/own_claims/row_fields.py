@@ -1,4 +1,4 @@
-"""One row of a user's data as the fields of a claim, with nothing of its label in the others."""
+"""Turn a row of a user's data into a claim's fields, and keep its label out of the prompt."""
 
 from collections.abc import Callable, Sequence
 from typing import TypeVar
@@ -16,7 +16,7 @@ from lm_eval_claimtasks.tasks.claim_table import Fields, NestedObjectError, cell
 
 Value = TypeVar("Value")
 
-_NESTED_CURE = (
+_NESTED_ADVICE = (
     "holds a nested object, which may give the label away; name the parts to use in a YAML's "
     "columns, with a template such as \"{{ COLUMN | map(attribute='KEY') }}\" or "
     '"{{ COLUMN.KEY }}"'
@@ -34,7 +34,7 @@ class RowFields:
         self._keeps_na = layout.columns_of("claim", "label")
 
     def label(self, cells: Cells) -> str:
-        """As it is written."""
+        """The label as the row spells it."""
         return self._field("label", cells, set(), _plain_text)
 
     def __call__(self, cells: Cells) -> Fields:
@@ -43,10 +43,10 @@ class RowFields:
                 name: "" if cell == "NA" and name not in self._keeps_na else cell
                 for name, cell in cells.items()
             }
-        of_label: set[CellPath] = set()
+        label_places: set[CellPath] = set()
         sent: set[CellPath] = set()
         fields: dict[str, object] = {
-            "label": self._field("label", cells, of_label, _plain_text),
+            "label": self._field("label", cells, label_places, _plain_text),
             "claim": self._field("claim", cells, sent, _plain_text),
             "facets": {name: cells.get(name) for name in self._facets},
         }
@@ -59,7 +59,7 @@ class RowFields:
             # Evidence is read even if it is not sent, since ids and clusters depend on it.
             if not self._claim_only:
                 raise
-        if leaked := of_label & sent:
+        if leaked := label_places & sent:
             raise ClaimTasksError(
                 f"The label is read from {'.'.join(map(str, leaked.pop()))}, which would also be "
                 "in the prompt. Change `columns` so that only the label reads it."
@@ -93,20 +93,22 @@ class RowFields:
             try:
                 values.append(convert(part.value(cells, read)))
             except ValueError as error:
-                fault = _NESTED_CURE if isinstance(error, NestedObjectError) else error
+                fault = _NESTED_ADVICE if isinstance(error, NestedObjectError) else error
                 columns = ", ".join(part.columns)
                 name = field if columns == field else f"{field} (from {columns})"
                 raise ValueError(f"{name}: {fault}") from None
         return values
 
     def _text(self, cell: object) -> str:
+        cell = decoded(cell)
         text = _plain_text(cell)
         for item in cell if isinstance(cell, list) else [text]:
             self._files.require_text(cell_text(item))
         return text
 
     def _table(self, cell: object) -> str:
-        if holds_object(decoded(cell)):
+        cell = decoded(cell)
+        if holds_object(cell):
             raise NestedObjectError
         return self._files.table(cell)
 
@@ -114,4 +116,6 @@ class RowFields:
 def _plain_text(cell: object) -> str:
     if is_nested(decoded(cell)):
         raise NestedObjectError
-    return table_text(cell) if isinstance(cell, str) else cell_text(cell)
+    if isinstance(cell, list) and not any("\t" in str(item) for item in cell):
+        return cell_text(cell)
+    return table_text(cell)  # It keeps a leading tab, which is a table's empty corner cell.

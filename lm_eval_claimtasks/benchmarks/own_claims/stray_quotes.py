@@ -15,7 +15,8 @@ def refuse_merged_rows(rows: NamedRows, label_column: str, known: Collection[str
     for place, row in rows.cells.items():
         if label_column not in row:
             continue
-        for hidden in _hidden_cells(list(row.values()), [*row].index(label_column), rows.delimiter):
+        label_index = list(row).index(label_column)
+        for hidden in _hidden_cells(list(row.values()), label_index, rows.delimiter):
             if spelling(hidden) in labels:
                 raise QuotingError(
                     f"{rows.source}, {place}: a stray quote seems to have merged rows, since a "
@@ -30,7 +31,7 @@ def _hidden_cells(cells: list[str], column: int, delimiter: str) -> Iterator[str
             continue
         lines = cell.split("\n")
         end_of_first, start_of_last = lines[0].split(delimiter), lines[-1].split(delimiter)
-        # An unquoted cell may hold the delimiter too, so only the far ends can be counted on.
+        # Text may contain the delimiter, so cells are counted from the line break.
         if len(end_of_first) < len(cells) - index or len(start_of_last) < index + 1:
             continue
         if column >= index:
