@@ -20,9 +20,9 @@ class Words:
     names: tuple[str, ...] = ()
     """Other answers that mean this label."""
     cues: tuple[str, ...] = ()
-    """Words that are no answer, but point to this label. After another answer they raise doubt."""
+    """Words that only hint at this label. After another label, they make the reply doubtful."""
     shorthands: tuple[str, ...] = ()
-    """Answers only after the marker."""
+    """Words that count as an answer only after the marker."""
     meaning: Meaning | None = None
     """None for a choice between images, and for a label of the user's own."""
 

@@ -1,4 +1,4 @@
-"""What was asked: the one source of a run's signature, marks, standing, board and cache keys."""
+"""What a run asked: the source of its signature, notes, official status, board and cache keys."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -11,7 +11,7 @@ from lm_eval_claimtasks.core.decoding import Decoding
 from lm_eval_claimtasks.core.fingerprints import fingerprint
 
 OUTPUT_FORMAT = 3
-"""Raised whenever what a run writes about its documents or its task changes shape."""
+"""Increase it whenever the format of a run's logged documents or task metadata changes."""
 
 NO_FOLLOW_UP = "no follow-up"
 """The choice to ask each claim once."""
@@ -37,7 +37,7 @@ class Data:
     count: int
     labelled: int
     unlabelled: int
-    """Answered for a submission. They move no score."""
+    """Claims that are answered only for a submission, and are not scored."""
     rows: str
     images: str | None
     shrunk_to: int | None
@@ -70,7 +70,7 @@ class Asked:
     """Whether a reply that leaves doubt is followed up."""
     repeats: int = 1
     filters: str | None = None
-    """A digest of the user's own."""
+    """A digest of the user's `filter_list`, if there is one."""
     scorers: Mapping[str, str] = field(default_factory=dict)
     failed: int = 0
     """Requests that got no reply and were scored as wrong."""
@@ -93,14 +93,14 @@ class Asked:
 
     @property
     def notes(self) -> list[str]:
-        """What the task's name must say."""
+        """What is shown beside the task's name."""
         data = self.data
         extra = [f"and {data.unlabelled:,} unlabelled"] if data.unlabelled else []
         return [*data.split.describe(data.labelled), *data.notes, *self.departures, *extra]
 
     @property
     def choices(self) -> list[str]:
-        """The entrant's own, which stay official and are shown wherever runs are ranked."""
+        """Settings that the user may change in an official run. Rankings show them."""
         settings = {**self.prompts.layout, **self.decoding.stated(), **self.model.template}
         if self.decoding.limit == self.usual_limit:
             settings.pop("max_gen_toks")
@@ -146,7 +146,7 @@ class Asked:
     def _manner(self) -> str:
         model = self.model
         about = model.name, model.settings, self._image_limits, model.template
-        # Also where no seed is sent, a new one asks for new draws.
+        # A new seed gets new samples, even from a server that is sent no seed.
         seed = self.decoding.seed if self.decoding.is_sampled else None
         # A reply's probabilities are saved by label.
         labels = self.labels if self.decoding.logprobs else ()

@@ -39,7 +39,7 @@ class Benchmark:
     splits: tuple[str, ...]
     reader: OpenReader
     main_tasks: tuple[str, ...] = ()
-    """One for each set of claims: the tasks that a file of predictions may be taken for."""
+    """The tasks that a file of predictions is matched against, one for each set of claims."""
     shot_splits: Mapping[str, str] = field(default_factory=dict)
     """For each evaluated split, the one that its few-shot examples come from."""
     published: Callable[[Setting, str], Sequence[Figure]] = lambda _setting, _split: ()

@@ -1,4 +1,4 @@
-"""How replies are to be drawn: the generation settings, each under one name."""
+"""The generation settings, each under one name."""
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -44,7 +44,7 @@ class Decoding:
     given: Mapping[str, Any] = field(default_factory=dict)
     """The settings as they were given."""
     chosen: Collection[str] = ()
-    """Those from the command or the user's own YAML, rather than the pack's defaults."""
+    """The settings that come from the command or the user's YAML, not the pack's defaults."""
     logprobs: bool = False
     """Whether each reply must come with `Reply.tokens`. Each backend asks in its own way."""
     refused: frozenset[str] = frozenset()
@@ -61,7 +61,7 @@ class Decoding:
         refuse(
             (f"{k}: {why}" for k, why in _UNSUPPORTED.items() if other.get(k) not in (None, False)),
             "Generation settings that cannot take effect",
-            "Take them out.",
+            "Remove them.",
         )
         temperature = _number("temperature", given.get("temperature", 0.0), float, 0)
         # A chosen temperature overrides the default `do_sample`.
@@ -117,7 +117,7 @@ class Decoding:
         }
 
     def stated(self) -> dict[str, Any]:
-        """All that can move a reply, the same on every backend. Greedy decoding goes unsaid."""
+        """The settings that can change a reply, on any backend. Greedy decoding is omitted."""
         temperature = "unset" if self.temperature is None else self.temperature
         seed = "unset" if self.leaves_out("seed") else self.seed
         drawn = {"temperature": temperature, "seed": seed} if self.is_sampled else {}

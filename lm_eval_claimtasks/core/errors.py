@@ -14,7 +14,7 @@ Value = TypeVar("Value")
 
 
 class ClaimTasksError(Exception):
-    """A fault in the user's input or set-up. The message names the cause and the cure."""
+    """A fault in the user's input or set-up. The message names the cause and the fix."""
 
 
 class Stopped(KeyboardInterrupt):
@@ -29,15 +29,15 @@ def first_few(names: Collection[str], shown: int = 3, separator: str = ", ") -> 
     return separator.join(islice(names, shown)) + more
 
 
-def refuse(problems: Iterable[str], what: str, cure: str) -> None:
+def refuse(problems: Iterable[str], what: str, advice: str) -> None:
     """Raise one error for all `problems`, if there are any, with their count and the first few."""
     if found := list(dict.fromkeys(problems)):
         listed = first_few(found, 5, "\n  ")
-        raise ClaimTasksError(f"{what} ({len(found):,}):\n  {listed}\n{cure}")
+        raise ClaimTasksError(f"{what} ({len(found):,}):\n  {listed}\n{advice}")
 
 
 def collect(
-    read: Callable[[Key], Value], keys: Iterable[Key], what: str, cure: str, threads: int = 1
+    read: Callable[[Key], Value], keys: Iterable[Key], what: str, advice: str, threads: int = 1
 ) -> dict[Key, Value]:
     """Read every key, so that one error can report all the faults rather than the first."""
 
@@ -50,6 +50,6 @@ def collect(
     unique = list(dict.fromkeys(keys))
     with ThreadPoolExecutor(threads) as pool:
         outcomes = list((pool.map if threads > 1 else map)(attempt, unique))
-    refuse((str(each) for each in outcomes if isinstance(each, ClaimTasksError)), what, cure)
+    refuse((str(each) for each in outcomes if isinstance(each, ClaimTasksError)), what, advice)
     pairs = zip(unique, outcomes, strict=True)
     return {key: each for key, each in pairs if not isinstance(each, ClaimTasksError)}

@@ -23,13 +23,13 @@ def _names(value: object) -> object:
     return value.replace(",", " ").split() if isinstance(value, str) else value
 
 
-def _not_a_switch(value: object) -> object:
+def _not_a_boolean(value: object) -> object:
     if isinstance(value, bool):
         raise ValueError("give a number")
     return value
 
 
-_Number = Annotated[int, BeforeValidator(_not_a_switch)]
+_Number = Annotated[int, BeforeValidator(_not_a_boolean)]
 
 
 class Options(BaseModel):
@@ -76,7 +76,7 @@ class Options(BaseModel):
 
 
 def is_meant_for_us(key: object) -> bool:
-    """Misspelled keys included, such as `claim-tasks_data`, so that they can be refused."""
+    """Also true of a misspelled key such as `claim-tasks_data`, so that it can be refused."""
     letters = re.sub("[^a-z]", "", str(key).lower())
     return letters.startswith("claimtask")
 

@@ -23,7 +23,7 @@ class Evidence:
     claims: Sequence[Claim]
     """The claims that have all their files."""
     lacks: Sequence[str] = ()
-    """For the others: what is missing, where it goes and how to get it."""
+    """For the other claims: which files are missing, where they go and how to get them."""
     notes: tuple[str, ...] = ()
     instead: tuple[str, ...] = ()
     """Tasks that need none of what is missing."""
@@ -56,7 +56,7 @@ class Reader(ABC):
         return self.split()
 
     def more_facets(self) -> Mapping[str, Mapping[str, Sequence[str]]]:
-        """Facets that no document holds, by claim id. One is empty if its file cannot be had."""
+        """Facets from other files, by claim id. A facet is empty if its file is unavailable."""
         return {}
 
     def published_runs(self, claims: Sequence[Claim]) -> Sequence["PublishedRun"]:
@@ -70,7 +70,7 @@ class PublishedRun:
     """Short, and unique among a split's runs."""
     baseline: bool
     predictions: Mapping[str, str]
-    """By claim id. Some may be none of the labels."""
+    """By claim id. A prediction may be an invalid label."""
 
 
 OpenReader = Callable[[Options, Setting, str], Reader]

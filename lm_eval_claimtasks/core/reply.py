@@ -1,4 +1,4 @@
-"""What came back: a model's reply, with all that its backend said of it."""
+"""A model's reply, with its finish reason, token counts and other details."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, fields, replace
@@ -37,7 +37,7 @@ class Token:
 
 @dataclass(frozen=True, slots=True)
 class Reply:
-    """None stands for what the backend did not say."""
+    """A field is None if the backend did not report it."""
 
     text: str
     finish_reason: str | None = None
@@ -65,7 +65,7 @@ class Reply:
         return [self, self.follow_up] if self.follow_up else [self]
 
     def apart_at(self, end_of_thinking: str | None) -> "Reply":
-        """With all up to that mark as its reasoning. Cut off before it, all is reasoning."""
+        """Move the text before the mark to `reasoning`: all of it, if cut off before the mark."""
         if not end_of_thinking or self.reasoning is not None:
             return self
         reasoning, mark, answer = self.text.rpartition(end_of_thinking)
@@ -104,7 +104,7 @@ class Reply:
 
 
 def total_usage(replies: Iterable[Reply]) -> Usage | None:
-    """Of the replies and follow-ups that have counts."""
+    """The sum over the replies and follow-ups that have token counts."""
     counted = [turn.usage for reply in replies for turn in reply.turns if turn.usage]
     if not counted:
         return None

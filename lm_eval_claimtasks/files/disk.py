@@ -81,7 +81,7 @@ def write_atomically(path: Path, content: bytes | str) -> None:
 
 
 def is_writable(path: Path) -> bool:
-    """Whether `path`, or the folder that it would be made in, is meant to be written to."""
+    """Whether `path`, or the folder that it would be made in, can be written to."""
     nearest = next(part for part in (path, *path.absolute().parents) if part.exists())
     # Root passes every access check, so the mode bits say what the owner intends.
     return os.access(nearest, os.W_OK) and bool(nearest.stat().st_mode & 0o222)

@@ -16,9 +16,9 @@ if TYPE_CHECKING:
 
 _GITHUB, _HUB = "https://raw.githubusercontent.com", "https://huggingface.co"
 _NOT_THE_FILE = (b"version https://git-lfs", b"<!DOCTYPE html", b"<html")
-_TOKEN_CURES = {
+_TOKEN_ADVICE = {
     401: "Run `hf auth login`, or set HF_TOKEN to a valid token",
-    403: "Your account needs access, and a fine-grained token the right to read gated repositories",
+    403: "Your account needs access. A fine-grained token must be able to read gated repositories",
 }
 
 
@@ -85,12 +85,12 @@ class HubFile(Remote):
         try:
             return get(url, build_hf_headers(), optional)
         except UnavailableError as error:
-            if error.status in _TOKEN_CURES:
-                error.args = (f"{error}. {_TOKEN_CURES[error.status]}",)
+            if error.status in _TOKEN_ADVICE:
+                error.args = (f"{error}. {_TOKEN_ADVICE[error.status]}",)
             raise
 
     def _advertised(self, response: "Response") -> str | None:
-        # After a redirect, the plain ETag is the storage server's, and no checksum of the hub's.
+        # After a redirect, the plain ETag comes from the storage server and is not a checksum.
         if response.history:
             tag = response.history[0].headers.get("X-Linked-Etag", "")
         else:
@@ -115,7 +115,7 @@ class HubChecksums(HubFile):
                 files = [entry for entry in response.json() if entry["type"] == "file"]
                 listed |= {file["path"]: (file.get("lfs") or file)["oid"] for file in files}
             except (ValueError, LookupError, TypeError):
-                raise UnavailableError("the hub's answer is not a list of files") from None
+                raise UnavailableError("the hub's response is not a list of files") from None
             page = response.links.get("next", {}).get("url")
         if not listed or not all(map(is_checksum, listed.values())):
             raise UnavailableError(f"the hub shows no checksums for {self.repository} to this user")

@@ -1,4 +1,4 @@
-"""Read a file once a process, however many tasks ask for it."""
+"""Read a file once in each process, however many tasks ask for it."""
 
 from collections.abc import Callable
 from functools import wraps
@@ -14,7 +14,7 @@ Content = TypeVar("Content")
 def until_changed(
     read: Callable[Concatenate[Path, Arguments], Content],
 ) -> Callable[Concatenate[Path, Arguments], Content]:
-    """Keep what `read` gave for a file until the file changes. Callers must not alter it."""
+    """Cache the result of `read` until the file changes. Callers must not modify it."""
     kept: dict[object, tuple[object, Content]] = {}
 
     @wraps(read)

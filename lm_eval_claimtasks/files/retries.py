@@ -36,7 +36,7 @@ class Outlook(Enum):
 @dataclass(eq=False)
 class Failure(Exception):
     cause: str
-    """Whole, so that the secrets in it can be found. It is cut short only when it is shown."""
+    """Kept whole, since a truncated secret could not be redacted. `__str__` truncates it."""
     outlook: Outlook
     status: int | None = None
     retry_after: float | None = None
@@ -50,7 +50,7 @@ class Failure(Exception):
 
     @classmethod
     def of_response(cls, status: int, headers: Mapping[str, str], said: str) -> "Failure":
-        """`said` is the server's own words."""
+        """`said` is the server's error message."""
         passing = status in _PASSING_STATUSES or (status >= 500 and status not in _LASTING_STATUSES)
         outlook = Outlook.PASSING if passing else Outlook.LASTING
         cause = " ".join([f"HTTP {status}", *said.split()])
@@ -63,7 +63,7 @@ def patiently(
     tries: int | None = None,
     sleep: Callable[[float], object] | None = None,
 ) -> Result:
-    """Call until it raises no `Failure`, or raise the last. `tries` replaces the default limits."""
+    """Retry `call` on a `Failure`, and raise the last one. `tries` replaces the default limits."""
     doubtful = 0
 
     def is_over(state: RetryCallState) -> bool:

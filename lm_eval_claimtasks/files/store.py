@@ -59,9 +59,9 @@ class Store:
         try:
             content = remote.download(optional)
         except UnavailableError as error:
-            cure = advice or "You can also save that file there yourself."
+            advice = advice or "You can also save that file there yourself."
             raise UnavailableError(
-                f"{path} is missing, and {error}. {cure}", error.status
+                f"{path} is missing, and {error}. {advice}", error.status
             ) from None
         if not is_writable(path):
             path = self._in_cache_folder(remote)

@@ -54,7 +54,7 @@ class _Exhibit:
 
     @property
     def kind(self) -> Hashable:
-        """A prompt may call its evidence a table or a figure, so like replaces like."""
+        """A prompt may call its evidence a table or a figure, so a donor's kind should match."""
         claim = self.claims[0]
         return len(claim.images), bool(claim.table), tuple(claim.facets.get("evidence", ()))
 

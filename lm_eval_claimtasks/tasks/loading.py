@@ -151,7 +151,7 @@ def with_images_checked(
 
 
 def _under_control(loaded: Loaded, control: str) -> Loaded:
-    """This follows the ordering, so that any first N are the plain run's claims."""
+    """Applied after the claims are ordered, so that `--limit` takes the same ones."""
     claims = loaded.claims
     if control == "swapped":
         claims = controls.with_evidence_swapped(loaded.spec, claims, loaded.pictures)

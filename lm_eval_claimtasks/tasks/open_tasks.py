@@ -35,7 +35,7 @@ def nearest_open(specs: Sequence[TaskSpec]) -> list[TaskSpec]:
 
 
 def can_be_had(spec: TaskSpec, options: Options) -> bool:
-    """Tries the download of its claims, but not that of all their images."""
+    """Whether its claims can be downloaded or, offline, whether all its files are there."""
     try:
         if is_offline():
             load(spec, options)

@@ -33,10 +33,11 @@ def choose_shots(
         candidates = [claim for claim in pool if claim.label == label and claim not in shots]
         if not candidates:
             have = Counter(claim.label for claim in pool)
+            counts = ", ".join(f"{have[name]} {name}" for name in labels)
             raise ClaimTasksError(
-                f"{spec.name} cannot have {count} shots with even labels. The {source} split has "
-                f"{', '.join(f'{have[name]} {name}' for name in labels)} claims with all their "
-                f"files on charts that are not being evaluated. {' '.join(evidence.lacks)}".strip()
+                f"{spec.name} cannot have {count} shots with balanced labels. The {source} split "
+                f"has {counts} claims with all their files on charts that are not being evaluated. "
+                f"{' '.join(evidence.lacks)}".strip()
             )
         uses = Counter(shot.cluster for shot in shots)
         shots.append(min(candidates, key=lambda claim: uses[claim.cluster]))

@@ -85,7 +85,7 @@ class TaskSpec:
             raise ClaimTasksError(f"{self.name}: {key} {value} is none of {', '.join(allowed)}.")
 
     def recorded(self) -> dict[str, Any]:
-        """For a run's results: all that it takes to read them without the YAML or the data."""
+        """What a run's results store, so that they can be read without the YAML or the data."""
         recorded: dict[str, Any] = {
             "benchmark": self.benchmark_name,
             "setting": self.setting_name,
@@ -209,7 +209,7 @@ class TaskSpec:
         return opened(self.options_under(options), self.setting, split or self.split)
 
     def triplet_scorer(self, options: Options) -> TripletScorer | None:
-        """Ready for use, so that what it lacks is found before inference."""
+        """The scorer is prepared now, so that a missing dependency is found before inference."""
         if not self._triplet_metrics:
             return None
         scorer = TripletScorer(self._triplet_metrics, options.bertscore_model)
@@ -218,7 +218,7 @@ class TaskSpec:
 
 
 class _ReaderWithoutYaml(Reader):
-    """For a stored run whose columns and labels a YAML mapped. The default could misread them."""
+    """Refuses to read the data of a saved run whose YAML mapped its columns or labels."""
 
     _MESSAGE = "Only the task's YAML says how to read its claims: give --include_path."
 

@@ -25,11 +25,11 @@ class TableReader(Reader):
 
     @abstractmethod
     def find_images(self, names: Collection[Path]) -> tuple[Mapping[Path, Path], str]:
-        """The file of each name that has one, and how to get the others."""
+        """The file for each name that was found, and advice on getting the missing ones."""
 
     def evidence(self, claims: Sequence[Claim]) -> Evidence:
         names = dict.fromkeys(name for claim in claims for name in claim.images)
-        files, cure = self.find_images(names)
+        files, advice = self.find_images(names)
         complete = []
         for claim in claims:
             if not claim.images:
@@ -39,7 +39,7 @@ class TableReader(Reader):
         if not (absent := [name.as_posix() for name in names if name not in files]):
             return Evidence(complete)
         count = f"{len(claims) - len(complete):,} of {len(claims):,} claims lack an image"
-        return Evidence(complete, [f"{count} ({first_few(absent)}). {cure}"])
+        return Evidence(complete, [f"{count} ({first_few(absent)}). {advice}"])
 
 
 @dataclass(frozen=True)
@@ -60,11 +60,11 @@ def content_digest(claims: Sequence[Claim]) -> str:
 
 
 class PinnedReader(TableReader):
-    """A published benchmark: a file for each split, and a way from its rows to our fields."""
+    """A published benchmark with a pinned file for each split. `fields` converts its rows."""
 
     FILES: Mapping[str, PinnedFile]
     COLUMNS: tuple[str, ...]
-    """Those that a row must have."""
+    """The required columns."""
 
     def __init__(self, options: Options, setting: Setting, split: str) -> None:
         self.folder = options.data_folder

@@ -24,7 +24,7 @@ def is_claim_task(config: Config) -> bool:
 
 
 def all_configs(include_path: Path | None = None) -> Mapping[str, Config]:
-    """By name, the pack's tasks and groups, and the user's, which win as in the harness."""
+    """By name, the pack's tasks and groups, and the user's, which take precedence."""
     if include_path is None:
         return _pack_configs()
     if not (theirs := configs_in(include_path)):
@@ -42,9 +42,8 @@ def configs_in(folder: Path) -> dict[str, Config]:
     for path in sorted(folder.rglob("[!.]*.yaml")):
         try:
             config = _load(path)
-        except (
-            ClaimTasksError
-        ) as error:  # The harness skips it too, and it may not be a claim task.
+        except ClaimTasksError as error:
+            # The harness skips it too, and it may not be a claim task.
             log.warning("Skipping a YAML: %s", error)
             continue
         if is_claim_task(config):

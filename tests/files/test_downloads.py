@@ -207,7 +207,7 @@ def test_v1_0_in_the_main_folder_is_recognised_by_its_checksums(mirror, by_hand)
 def test_no_picture_is_downloaded_for_rows_that_are_not_a_release(released, by_hand):
     edit_json(by_hand / MAIN / "dev_task1_release.json", lambda rows: rows.pop())
     shutil.rmtree(by_hand / MAIN / "figures")
-    with pytest.raises(ClaimTasksError, match="not a release's"):
+    with pytest.raises(ClaimTasksError, match="not from an official release"):
         loaded("sciclaimeval_val", by_hand)
     assert released.fetched == []
 

@@ -64,9 +64,9 @@ class ChartCheckReader(PinnedReader):
 
     def find_images(self, names: Collection[Path]) -> tuple[Mapping[Path, Path], str]:
         urls: dict[str, str] = {}
-        addresses = (row["chart_img"] for row in self.rows.cells.values())
         clashes = []
-        for url in addresses:
+        for row in self.rows.cells.values():
+            url = row["chart_img"]
             first = urls.setdefault(_file_name(url), url)
             if url != first:
                 clashes.append(url)
@@ -81,7 +81,7 @@ class ChartCheckReader(PinnedReader):
             for name, place in places.items()
         }
         advice = (
-            "ChartCheck's charts are on its authors' server alone, which may have closed: ask them "
+            "ChartCheck's charts are only on its authors' server, which may be gone: ask them "
             f"(github.com/{_REPOSITORY}) for a copy, and put it in {self.folder / _IMAGES}, "
             "with each file named as in its address."
         )
@@ -89,7 +89,7 @@ class ChartCheckReader(PinnedReader):
         return {name: found[place] for name, place in places.items() if place in found}, why
 
     def _place(self, name: str) -> str:
-        """The addresses escape some characters twice, and a download may undo either."""
+        """Some addresses are percent-encoded twice, and a file's name may be decoded or not."""
         forms = [f for f in (name, unquote(name), unquote(unquote(name))) if "/" not in f]
         places = [f"{_IMAGES}/{form}" for form in forms]
         return next((place for place in places if (self.folder / place).is_file()), places[0])

@@ -34,7 +34,9 @@ class ClaimSynthReader(Reader):
         real = sciclaimeval if setting.labels == SETTINGS["pairs"].labels else climateviz
         if split not in real.BENCHMARK.splits:
             splits = ", ".join(real.BENCHMARK.splits)
-            raise ClaimTasksError(f"test_split {split} is none of this setting's: {splits}.")
+            raise ClaimTasksError(
+                f"test_split {split} is not a split of this setting: use {splits}."
+            )
         here = options.model_copy(update={"data": self.folder, "val_version": "v1.1"})
         self._reader: Reader = real.BENCHMARK.reader(here, setting, split)
 

@@ -55,7 +55,7 @@ def generate(folder: Path, charts: int = DEFAULT_CHARTS, seed: int = DEFAULT_SEE
     _check_arguments(charts, seed)
     recipe: Recipe = {"generator": "claimsynth", "version": VERSION, "seed": seed, "charts": charts}
     try:
-        # Asked before locking too, so that a finished or refused folder is not written to.
+        # Checked before locking too, so that a finished or refused folder is not written to.
         if _is_complete(folder, recipe):
             return
         if not is_writable(folder):
@@ -86,7 +86,7 @@ def expected_checksums(folder: Path) -> Mapping[str, str]:
 
 @until_changed
 def _text_checksums(marker: Path) -> dict[str, str]:
-    """For a folder with no list. Its pictures depend on the matplotlib that drew them."""
+    """For a folder with no list of checksums. Pictures are left out: they vary with matplotlib."""
     recipe = read_json(marker)
     charts, seed = recipe.get("charts"), recipe.get("seed")
     _check_arguments(charts, seed)

@@ -14,7 +14,7 @@ LABELS = ("Supported", "Refuted")
 POSITIONS = ("evidence_id_1", "evidence_id_2")
 USE_CONTEXT = ("no", "yes", "other sources")
 NO_PAIR = "no pair"
-PAIRS_A_PAPER = 3
+PAIRS_PER_PAPER = 3
 QUESTION = "Does evidence_id_1 or evidence_id_2 support the claim?"
 LICENCE = {
     "license_name": "CC0 1.0",
@@ -61,14 +61,14 @@ class _SimulatedSplit:
         orders: list[tuple[str, ...]]
         orders = draws.shuffled(LABELS[::-1] if n % 2 else LABELS for n in range(pairs))
         orders += draws.shuffled((LABELS[n % 2],) for n in range(unpaired))
-        for start in range(0, len(orders), PAIRS_A_PAPER):
-            number = start // PAIRS_A_PAPER
+        for start in range(0, len(orders), PAIRS_PER_PAPER):
+            number = start // PAIRS_PER_PAPER
             paper = SimulatedPaper(Draws(seed, "paper", name, number))
             paper_id = f"{self._prefix}.{number + 1:04}"
             paper_path = f"papers/{name}/{paper.domain}_{paper_id}.json"
             self.files.append((f"{DATA}/{paper_path}", _json(paper.text())))
             about = {"paper_id": paper_id, "domain": paper.domain, "paper_path": paper_path}
-            for index, labels in enumerate(orders[start : start + PAIRS_A_PAPER], start):
+            for index, labels in enumerate(orders[start : start + PAIRS_PER_PAPER], start):
                 pair = paper.next_pair(is_table=index % 2 == 0)
                 self._add(pair, index, labels, about, ("tex", "html")[number % 2])
         self.claims.sort(key=lambda row: row["claim_id"])

@@ -16,6 +16,7 @@ from lm_eval_claimtasks.benchmarks.claimsynth.pictures import (
     Style,
 )
 
+# A column's scores lie on evenly spaced rungs, plus a little noise, so that no two are close.
 RUNGS = 8
 
 

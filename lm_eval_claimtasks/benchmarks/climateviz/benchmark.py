@@ -78,12 +78,12 @@ class ClimateVizReader(Reader):
         charts = {row.chart.key: row.chart for row in library.rows(self._split)}
         needs = self._needs(setting)
         lacks = []
-        for what, (present, cure) in needs.items():
+        for what, (present, advice) in needs.items():
             if absent := [c for c in claims if charts[c.cluster] not in present]:
                 ids = sorted({charts[claim.cluster].id for claim in absent})
                 lacks.append(
                     f"{len(absent):,} of {len(claims):,} claims have no {what} "
-                    f"(classification_id {first_few(ids)}). {cure}"
+                    f"(classification_id {first_few(ids)}). {advice}"
                 )
         ready = {
             key: chart

@@ -15,7 +15,7 @@ from lm_eval_claimtasks.scoring.thinking import drop_thinking
 from lm_eval_claimtasks.scoring.triplets.parsing import Triplet, graph_triplets, reply_graph
 
 # Few enough that the reply fits the token limit, whatever the chart.
-_FACTS_A_REQUEST = 12
+_FACTS_PER_REQUEST = 12
 
 
 @dataclass(frozen=True)
@@ -73,8 +73,8 @@ def pending_graphs(library: Library) -> list[GraphJob]:
     for chart in charts:
         sentences = list(facts[chart])
         prompts = [
-            graph_prompt(chart, sentences[start : start + _FACTS_A_REQUEST])
-            for start in range(0, len(sentences), _FACTS_A_REQUEST)
+            graph_prompt(chart, sentences[start : start + _FACTS_PER_REQUEST])
+            for start in range(0, len(sentences), _FACTS_PER_REQUEST)
         ]
         path = library.graphs_folder / f"{library.names.file_stem(chart)}.json"
         jobs.append(GraphJob(chart, path, prompts, splits))

@@ -53,7 +53,7 @@ class Library:
         )
 
     def complete_official_splits(self) -> None:
-        """Download the other splits where they can be had, unless these rows are the user's own."""
+        """Download the other splits if possible, unless the local rows are the user's own."""
         if any(map(self.is_official, self.local_splits())):
             for split in SPLITS:
                 self.store.try_fetch(*split_file(split))
@@ -88,7 +88,7 @@ class Library:
         return bool(self._image_files)
 
     def reasoning_types(self) -> dict[str, list[str]]:
-        """By claim id, for the test claims that have them. Empty if the file cannot be had."""
+        """By claim id, for the test claims that have them. Empty if the file is unavailable."""
         path = self.store.try_fetch(*public_file(REASONING_FILE))
         if path is None:
             return {}

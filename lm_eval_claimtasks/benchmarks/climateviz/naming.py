@@ -1,4 +1,4 @@
-"""Which file or table row belongs to which chart. A name that fits two charts fits neither."""
+"""Which file or table row belongs to which chart. A name that fits two charts is not used."""
 
 import os
 import re
@@ -62,7 +62,7 @@ class ChartNames:
 
 
 def list_files(folder: Path, suffixes: tuple[str, ...]) -> Iterator[Path]:
-    """Through subfolders and links, without hidden files such as macOS's `._` twins."""
+    """Through subfolders and links, without hidden files such as macOS's `._NAME`."""
     seen = set()
     for parent, folders, names in os.walk(folder, followlinks=True):
         if (real := Path(parent).resolve()) in seen:

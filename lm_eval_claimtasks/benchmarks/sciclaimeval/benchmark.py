@@ -109,11 +109,11 @@ class SciClaimEvalReader(Reader):
         if self._split != "test" and not self.files.input_is_unaltered():
             return Split(claims, labelled, None, (*notes, _UNVERIFIED))
         # When the input is read too, `evidence` checks the results file.
-        if not with_input and not (unaltered := self.files.results_are_unaltered()):
-            fault = (
-                _UNVERIFIED if unaltered is None else altered_files([self.files.results.path.name])
-            )
-            return Split(claims, labelled, None, (*notes, fault))
+        unaltered = True if with_input else self.files.results_are_unaltered()
+        if unaltered is None:
+            return Split(claims, labelled, None, (*notes, _UNVERIFIED))
+        if not unaltered:
+            return Split(claims, labelled, None, (*notes, altered_files([RESULTS_FILE[0]])))
         name = f"{self._split} {release.name}@{release.revision[:7]}"
         return Split(claims, len(self._in_setting(official)), name, notes)
 
@@ -162,7 +162,7 @@ class SciClaimEvalReader(Reader):
             return store.fetch_all(remotes, self.files.release.advice)
         # Each release has other pictures under the same names.
         found = {name: path for name in remotes if (path := store.find(name, remotes[name]))}
-        return found, "These rows are not a release's, so no file is downloaded for them."
+        return found, "These rows are not from an official release, so no file is downloaded."
 
     def _faults(self, paths: Mapping[str, Path]) -> tuple[str, ...]:
         """How the files compare with their publisher's checksums."""
@@ -217,12 +217,12 @@ class SciClaimEvalReader(Reader):
     ) -> Claim:
         text = {role: texts[role, path] for role, path in files.items() if role in _TEXT_ROLES}
         mode = self._setting.context
-        sentences = mode == "always" or (mode == "by row" and row.use_context == "yes")
+        uses_sentences = mode == "always" or (mode == "by row" and row.use_context == "yes")
         return replace(
             claim,
             images=tuple(path for role, path in files.items() if role not in _TEXT_ROLES),
             table=text.get("evi_path_original") or text.get("tables_json", ""),
-            context=row.context if sentences else text.get("paper_path", ""),
+            context=row.context if uses_sentences else text.get("paper_path", ""),
         )
 
 

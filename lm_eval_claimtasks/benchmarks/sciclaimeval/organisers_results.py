@@ -64,7 +64,7 @@ class OrganisersResults:
         return fingerprint(sorted(values)) == _OFFICIAL_SAMPLES
 
     def published(self, subtask: int, formats: set[str]) -> list[PublishedRun]:
-        """The runs that have answers, and were given no evidence but of these formats."""
+        """The runs that have answers and were given evidence only in these formats."""
         runs = [
             (run, labels)
             for run, labels in self.runs(subtask)

@@ -21,7 +21,7 @@ from lm_eval_claimtasks.files.disk import tidy
 
 VERDICTS = ("Supported", "Refuted")
 CHOICES = ("evidence_id_1", "evidence_id_2")
-_CURE = "Correct them, or delete the file to have it downloaded again."
+_ADVICE = "Correct them, or delete the file to have it downloaded again."
 
 
 def _one_of(*names: str) -> BeforeValidator:
@@ -127,11 +127,13 @@ def parse_rows(
             continue
         rows.append(row)
         if row.label not in (None, *labels):
-            faults.append(f"row {number} ({name}): the label {row.label} is of the other subtask")
+            faults.append(
+                f"row {number} ({name}): the label {row.label} belongs to the other subtask"
+            )
     copies = Counter(row.id for row in rows)
     faults += [f"duplicate id {name}, in {n} rows" for name, n in copies.items() if n > 1]
     if not faults:
         halves = Counter((row.pair, row.label) for row in rows if row.pair and row.label)
         faults += [f"pair {p} has {n} {label} rows" for (p, label), n in halves.items() if n > 1]
-    refuse(faults, f"{path} has faulty rows", _CURE)
+    refuse(faults, f"{path} has faulty rows", _ADVICE)
     return rows

@@ -109,7 +109,7 @@ class ReleaseFiles:
         return self._lists[name]
 
     def is_unaltered(self, record_path: str, path: Path) -> bool | None:
-        """Whether the file is the release's own. None if its checksum cannot be had."""
+        """Whether the file is the release's own. None if its checksum is unavailable."""
         return self._matches(self.release, record_path, path)
 
     def input_is_unaltered(self) -> bool | None:
@@ -171,7 +171,7 @@ class ReleaseFiles:
         if labelled := [row for row in rows if row.label]:
             return labelled
         raise ClaimTasksError(
-            f"Neither {self._path} nor {self.results.path} has a label for any of its rows. "
+            f"No row of {self._path} has a label, there or in {self.results.path}. "
             f"To answer them for a submission: {flag('include_unlabelled')}"
         )
 

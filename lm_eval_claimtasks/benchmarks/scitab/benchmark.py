@@ -11,10 +11,14 @@ from lm_eval_claimtasks.files.downloads import GitHubFile
 from lm_eval_claimtasks.tasks.claim_table import Fields, cell_text
 from lm_eval_claimtasks.tasks.table_reader import PinnedFile, PinnedReader
 
-_PAPERS_WORDS = {"supports": ["true"], "refutes": ["false"], "not enough info": ["unknown"]}
+_LABEL_NAMES_IN_THE_PAPER = {
+    "supports": ["true"],
+    "refutes": ["false"],
+    "not enough info": ["unknown"],
+}
 SETTINGS = {
     name: Setting(
-        verdicts("supports", "refutes", third, also=_PAPERS_WORDS),
+        verdicts("supports", "refutes", third, also=_LABEL_NAMES_IN_THE_PAPER),
         table="cells",
         primary_metric="macro_f1",
     )
