@@ -19,7 +19,7 @@ from lm_eval_claimtasks.tasks.spec import TaskSpec
 
 _FOLDS = 5
 _TOKENS = r"[A-Za-z]+|\d+|\.\d+"
-_CUES_A_LABEL = 8
+_CUES_PER_LABEL = 8
 _NO_WEIGHT = 1e-3
 
 
@@ -50,7 +50,9 @@ class BlindClassifier:
         words, weights = self._words.get_feature_names_out(), self._model.coef_
         rows: Any = weights if len(weights) > 1 else [-weights[0], weights[0]]
         return {
-            str(label): [words[i] for i in (-row).argsort()[:_CUES_A_LABEL] if row[i] > _NO_WEIGHT]
+            str(label): [
+                words[i] for i in (-row).argsort()[:_CUES_PER_LABEL] if row[i] > _NO_WEIGHT
+            ]
             for label, row in zip(self._model.classes_, rows, strict=True)
         }
 
@@ -156,11 +158,11 @@ def _training_and_testing(split: BlindSplit) -> Iterator[tuple[Sequence[Claim], 
 
 def _audit(spec: TaskSpec, options: Options) -> Audit:
     split = _blind_split(spec, options)
-    learnt = BlindClassifier(split.training or split.testing)
+    classifier = BlindClassifier(split.training or split.testing)
     records: list[Record] = []
     sizes, majority = [], 0
     for training, testing in _training_and_testing(split):
-        records += learnt.predict(testing) if split.training else _predicted(training, testing)
+        records += classifier.predict(testing) if split.training else _predicted(training, testing)
         ((commonest, _),) = Counter(claim.label for claim in training).most_common(1)
         majority += sum(claim.label == commonest for claim in testing)
         sizes.append(len(training))
@@ -173,5 +175,5 @@ def _audit(spec: TaskSpec, options: Options) -> Audit:
         blind_acc_stderr=standard_errors(tally, ["acc"])["acc"],
         blind_macro_f1=tally.statistic("macro_f1").value,
         majority_acc=majority / len(records),
-        cues=learnt.cues(),
+        cues=classifier.cues(),
     )

@@ -10,9 +10,10 @@ from lm_eval_claimtasks.analysis.pairing import common_ids, obstacle_to_pairing
 from lm_eval_claimtasks.analysis.reading.runs import (
     Run,
     alike_in_probabilities,
-    chosen_metrics,
+    expanded_metrics,
     name_apart,
     remarks_on,
+    require_metrics,
     short_names,
 )
 from lm_eval_claimtasks.analysis.reading.sources import (
@@ -30,7 +31,7 @@ from lm_eval_claimtasks.scoring.statistics.differences import (
     paired_differences,
 )
 
-_OF_ALL_CLAIMS = ("claims", "data", "images", "prompt")
+_CLAIM_DIGESTS = ("claims", "data", "images", "prompt")
 """The parts of a signature that differ whenever the claims do."""
 
 
@@ -63,9 +64,8 @@ class Comparison:
         first, second = first.answered(), second.answered()
         sizes, ids = (len(first.records), len(second.records)), common_ids(first, second)
         first, second = alike_in_probabilities([first.only(ids), second.only(ids)])
-        shared = [
-            metric for metric in metrics or first.main_metrics if _have(metric, first, second)
-        ]
+        metrics = expanded_metrics(metrics, first.spec.setting.labels)
+        shared = [m for m in metrics or first.main_metrics if _both_have(m, first, second)]
         return cls(
             first=first,
             second=second,
@@ -116,14 +116,17 @@ class Comparison:
         for name, run in zip(self.names, (self.first, self.second), strict=True):
             if own := [mark for mark in run.marks if mark not in self.shared_marks]:
                 remarks.append(f"{name}: {'; '.join(own)}.")
-        return [*remarks, *remarks_on([self.first, self.second])]
+        return [*remarks, *remarks_on([self.first, self.second], self.differences)]
 
     @property
     def verdict(self) -> str:
         return " ".join([*self._on_the_gap(), *self._on_the_signatures()])
 
     def claims_needed(self, metric: str) -> int | None:
-        """To show a gap of the size that was seen, to two digits. None unless it is in doubt."""
+        """How many claims would make the observed gap significant, to two digits.
+
+        None if it already is, if there is no gap, or if there are too few clusters to tell.
+        """
         if (growth := self.differences[metric].growth_needed()) is None:
             return None
         needed = math.ceil(self.claims * growth)
@@ -154,10 +157,10 @@ class Comparison:
         return [
             f"In {self.metric}, {second} is not significantly apart from {first}: "
             f"{difference(gap)}.",
-            self._on_settling(),
+            self._on_claims_needed(),
         ]
 
-    def _on_settling(self) -> str:
+    def _on_claims_needed(self) -> str:
         if (needed := self.claims_needed(self.metric)) is None:
             return "The scores are equal, so there is no gap for more claims to settle."
         size = max(self.first.size, self.second.size)
@@ -174,7 +177,7 @@ class Comparison:
             return []
         differing = [key for key in a | b if a.get(key) != b.get(key)]
         if not self.is_on_all_claims:
-            differing = [key for key in differing if key not in _OF_ALL_CLAIMS]
+            differing = [key for key in differing if key not in _CLAIM_DIGESTS]
         said = []
         if differing:
             said.append(f"The signatures differ in {', '.join(differing)}.")
@@ -206,8 +209,8 @@ def compare(
             f"The runs share no task: one has {', '.join(a)}, the other {', '.join(b)}. "
             "Choose two with --task FIRST --task SECOND."
         )
-    available = [m for one, other in pairs for m in one.metrics if _have(m, one, other)]
-    chosen_metrics(list(dict.fromkeys(available)), metrics)
+    available = [m for one, other in pairs for m in one.metrics if _both_have(m, one, other)]
+    require_metrics(metrics, available, "this pair of runs")
     return [Comparison.of(one, other, metrics=metrics) for one, other in map(name_apart, pairs)]
 
 
@@ -232,7 +235,7 @@ def _read_both(
     return a, b
 
 
-def _have(metric: str, first: Run, second: Run) -> bool:
+def _both_have(metric: str, first: Run, second: Run) -> bool:
     return metric in first.metrics and metric in second.metrics
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from lm_eval_claimtasks.analysis.reading.runs import Run
 from lm_eval_claimtasks.core.reply import Reply, Usage, total_usage
-from lm_eval_claimtasks.scoring.statistics.standard_errors import reach
+from lm_eval_claimtasks.scoring.statistics.standard_errors import margins
 from lm_eval_claimtasks.scoring.statistics.statistic import Statistic
 
 _MILLION = 1e6
@@ -66,10 +66,8 @@ def cost(run: Run, prices: Prices) -> Cost:
             "The run has no token counts: its backend gave none, or it is from an older version."
         )
         return Cost(run, [cause])
-    spent, remarks = (
-        prices.of(usage),
-        _remarks_on_replies(replies) + _remarks_on_prices(usage, prices),
-    )
+    spent = prices.of(usage)
+    remarks = _remarks_on_replies(replies) + _remarks_on_prices(usage, prices)
     by_cluster = defaultdict(list)
     for record in records:
         if counted := [reply for reply in record.replies if reply.usage]:
@@ -93,9 +91,9 @@ def cost(run: Run, prices: Prices) -> Cost:
         remarks.append(
             f"The claims are from only {len(totals)} clusters, so the interval is rough."
         )
-    # What is known has no error, hence the finite-population correction.
+    # The finite-population correction: only the claims with unknown costs add error.
     scale = (claims * (claims - known_claims)) ** 0.5
-    down, up = reach(Statistic(totals))
+    down, up = margins(Statistic(totals))
     return Cost(
         run, remarks, usage, spent, whole, max(spent, whole - scale * down), whole + scale * up
     )

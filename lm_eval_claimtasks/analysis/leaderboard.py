@@ -10,17 +10,17 @@ from lm_eval_claimtasks.analysis.reading.runs import (
     Run,
     Sample,
     alike_in_probabilities,
+    expanded_metrics,
     remarks_on,
+    require_metrics,
 )
 from lm_eval_claimtasks.analysis.standings import QUOTED, Standing, quoted_standings, standings
-from lm_eval_claimtasks.core.errors import ClaimTasksError, first_few
+from lm_eval_claimtasks.core.errors import first_few
 from lm_eval_claimtasks.core.options import Options
 from lm_eval_claimtasks.scoring.metrics import label_metrics
-from lm_eval_claimtasks.scoring.probabilities import PROBABILITY_METRICS
 from lm_eval_claimtasks.scoring.records import Record
 from lm_eval_claimtasks.scoring.statistics.differences import MIN_CLUSTERS
 
-_PER_LABEL = ("precision", "recall", "f1")
 _ON_QUOTED_ROWS = (
     f'Rows marked "{QUOTED}" are the authors\' figures, from their own prompts and test claims. '
     "Without their predictions they have no rank, interval or test."
@@ -49,13 +49,13 @@ class Board:
     claims: int
     official: bool
     digest: str | None
-    """Of the data and prompts, where that tells it from another board of the task."""
+    """Of the data and prompts. Set only if another board would have the same title."""
     runs: list[Standing]
     remarks: list[str]
 
 
 class _BoardKind(NamedTuple):
-    """What a board's title shows of it."""
+    """The facts in a board's title."""
 
     task: str
     official: bool
@@ -70,33 +70,25 @@ class _BoardKind(NamedTuple):
 
 
 def leaderboards(runs: Sequence[Run], options: Options, choices: BoardChoices) -> list[Board]:
-    _require_known(choices.metrics, runs)
+    tasks = ", ".join(dict.fromkeys(run.spec.name for run in runs))
+    require_metrics(choices.metrics, (metric for run in runs for metric in run.metrics), tasks)
     groups = [alike_in_probabilities(members) for members in _groups(runs)]
     sliced = choose_slices([members[0] for members in groups], choices.facets, options)
     kinds = Counter(_BoardKind.of(members[0]) for members in groups)
     boards = []
     for members, (slices, slice_remarks) in zip(groups, sliced, strict=True):
         first, kind = members[0], _BoardKind.of(members[0])
-        remarks = [*remarks_on(members), *slice_remarks]
+        rows = _rows(members, slices, options, choices)
+        shown = {score.metric for score in rows[0].scores}
+        remarks = [*remarks_on(members, shown), *slice_remarks]
         digest = None
         if kinds[kind] > 1:
             digest = first.board[:8] or None
             remarks.append("Another board of this task has runs with other data or prompts.")
-        rows = _rows(members, slices, options, choices)
         remarks += _remarks_on_rows(rows, members, slices, choices)
         metric = rows[0].scores[0].metric
         boards.append(Board(kind.task, metric, kind.claims, kind.official, digest, rows, remarks))
     return boards
-
-
-def _require_known(metrics: Sequence[str], runs: Sequence[Run]) -> None:
-    known = list(dict.fromkeys(metric for run in runs for metric in run.metrics))
-    if unknown := [metric for metric in metrics if metric not in (*known, *_PER_LABEL)]:
-        tasks = ", ".join(dict.fromkeys(run.spec.name for run in runs))
-        message = f"{tasks} has no {', '.join(unknown)}, only {', '.join(known)}."
-        if not set(unknown).isdisjoint(PROBABILITY_METRICS):
-            message += " For probabilities, run with --gen_kwargs logprobs=True."
-        raise ClaimTasksError(message)
 
 
 def _groups(runs: Sequence[Run]) -> list[list[Run]]:
@@ -113,15 +105,9 @@ def _groups(runs: Sequence[Run]) -> list[list[Run]]:
 
 
 def _named_metrics(names: Sequence[str], members: Sequence[Run]) -> list[str]:
-    """Those that any of the runs has. A name such as `recall` stands for that of each label."""
-    of_labels = label_metrics(members[0].spec.setting.labels)
-    metrics = []
-    for name in names:
-        if name in _PER_LABEL:
-            metrics += [metric for metric, (kind, _) in of_labels.items() if kind == name]
-        else:
-            metrics.append(name)
-    return [m for m in dict.fromkeys(metrics) if any(m in run.metrics for run in members)]
+    """Those of the named metrics that any of the runs has."""
+    metrics = expanded_metrics(names, members[0].spec.setting.labels)
+    return [metric for metric in metrics if any(metric in run.metrics for run in members)]
 
 
 def _rows(
@@ -130,11 +116,14 @@ def _rows(
     first = members[0]
     named = _named_metrics(choices.metrics, members)
     metrics = named or [first.spec.primary_metric]
+    of_labels = label_metrics(first.spec.setting.labels)
     if choices.per_label:
-        metrics = _named_metrics([*metrics, *label_metrics(first.spec.setting.labels)], members)
-    # Macro-F1 and pair accuracy need several labels, so the default for one gold label is accuracy.
-    of_one_label = named or _named_metrics(["acc"], members) or metrics
-    sliced = [(part, of_one_label if part.facet == GOLD else metrics) for part in slices]
+        metrics = _named_metrics([*metrics, *of_labels], members)
+    # Among the claims of one gold label, precision is always 0 or 1, and macro-F1 and pair accuracy
+    # mean little. So those slices get accuracy, unless a metric of all labels was named.
+    by_gold = [metric for metric in named if metric not in of_labels]
+    by_gold = by_gold or _named_metrics(["acc"], members) or metrics
+    sliced = [(part, by_gold if part.facet == GOLD else metrics) for part in slices]
     if choices.published == "none" or not _BoardKind.of(first).official:
         return standings(members, metrics, sliced)
     if first.spec.setting.submission:

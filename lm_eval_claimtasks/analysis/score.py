@@ -6,7 +6,7 @@ from pathlib import Path
 
 from lm_eval_claimtasks.analysis.reading.predictions import Matched
 from lm_eval_claimtasks.analysis.reading.results_files import results_files
-from lm_eval_claimtasks.analysis.reading.runs import Run, Sample, chosen_metrics
+from lm_eval_claimtasks.analysis.reading.runs import Run, Sample, expanded_metrics, require_metrics
 from lm_eval_claimtasks.analysis.reading.sources import Selection, read_one, require_filter
 from lm_eval_claimtasks.core.errors import ClaimTasksError
 from lm_eval_claimtasks.scoring.records import with_overlap
@@ -27,6 +27,10 @@ class Scored:
     def notes(self) -> list[str]:
         return [*self.run.notes, *self.run.choices]
 
+    @property
+    def remarks(self) -> list[str]:
+        return self.run.remarks_for(self.estimates)
+
     def as_json(self) -> dict[str, object]:
         estimates = self.estimates.items()
         return {
@@ -36,7 +40,7 @@ class Scored:
             "clusters": {metric: found.clusters for metric, found in estimates},
             "claims": len(self.run.records),
             "notes": self.notes,
-            "remarks": self.run.all_remarks,
+            "remarks": self.remarks,
             "missing_ids": self.run.left_out,
             "ignored_ids": self.ignored,
         }
@@ -53,7 +57,8 @@ def score_file(path: Path, selection: Selection, metrics: Sequence[str] = ()) ->
         matched = Matched.of(path, spec, selection.options, selection.filter)
         run, ignored = _run_of(matched), matched.ignored
     require_filter([run], selection.filter)
-    shown = chosen_metrics(run.metrics, metrics)
+    require_metrics(metrics, run.metrics, task)
+    shown = expanded_metrics(metrics, run.spec.setting.labels) or run.metrics
     return Scored(run, estimate(run.tally, shown), standard_errors(run.tally, shown), ignored)
 
 

@@ -22,7 +22,7 @@ def write_submission(run: Run, path: Path) -> list[str]:
     # An empty label counts as wrong. A row left out would be dropped from the official F1.
     rows = [{form.id_field: r.claim.id, form.label_field: r.prediction or ""} for r in records]
     write_atomically(path, json.dumps(rows, indent=2) + "\n")
-    remarks = [f"Wrote {len(rows):,} rows to {path}.", *run.all_remarks]
+    remarks = [f"Wrote {len(rows):,} rows to {path}.", *run.remarks_for(metrics=())]
     if unanswered := [record.claim.id for record in records if record.prediction is None]:
         remarks.append(
             f"{len(unanswered):,} unanswered, left with an empty label: {first_few(unanswered, 10)}"

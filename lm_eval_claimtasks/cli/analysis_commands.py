@@ -40,7 +40,7 @@ def score(
     selection = Selection(options_from(data, metadata), [task], filter_name, include_path)
     scored = score_file(file, selection, split_names(metric))
     if as_json:
-        print_json(scored.as_json(), scored.run.all_remarks)
+        print_json(scored.as_json(), scored.remarks)
     else:
         scores_table(scored).show()
 

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 _LOGGED = "An lm_eval --output_path folder or results file, with its samples."
 _RUN = f"{_LOGGED} Or a predictions file."
 DataFolder = Annotated[
-    Path | None, Option(help="The data folder; else CLAIMTASKS_DATA, else the cache.")
+    Path | None, Option(help="The data folder. Default: CLAIMTASKS_DATA, or the cache.")
 ]
 Metadata = Annotated[str, Option(help="claimtasks_* options as a JSON object, as for lm_eval.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
@@ -24,9 +24,11 @@ Tasks = Annotated[list[str] | None, Argument(help="Tasks, tags or groups; all by
 IncludePath = Annotated[
     Path | None, Option("--include_path", "--include-path", help="A folder of your own task YAMLs.")
 ]
-OnlyTasks = Annotated[list[str] | None, Option(help="Only these tasks; or a submission's task.")]
+OnlyTasks = Annotated[
+    list[str] | None, Option(help="Only these tasks. For a predictions file, its task.")
+]
 Filter = Annotated[
-    str | None, Option("--filter", help="Which of a task's filters to use; else its first.")
+    str | None, Option("--filter", help="Which of a task's filters to use. Default: its first.")
 ]
 Metrics = Annotated[list[str] | None, Option(help="Only these metrics; all by default.")]
 LoggedRun = Annotated[Path, Argument(help=_LOGGED)]

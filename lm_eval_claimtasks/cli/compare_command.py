@@ -15,17 +15,17 @@ from lm_eval_claimtasks.cli.arguments import (
 )
 from lm_eval_claimtasks.cli.printing import print_json
 
-_EITHER = "Once for both runs, or once for each."
+_TASK = "The task to compare. Give it twice for a different one in each run."
+_FILTER = "The filter to use. Give it twice for a different one in each run."
+_METRIC = "Only these metrics. The verdict is on the first."
 
 
 def compare(
     first: OneRun,
     second: OneRun,
-    task: Annotated[list[str] | None, Option(help=_EITHER)] = None,
-    filters: Annotated[list[str] | None, Option("--filter", help=_EITHER)] = None,
-    metric: Annotated[
-        list[str] | None, Option(help="The task's metrics by default. The first decides.")
-    ] = None,
+    task: Annotated[list[str] | None, Option(help=_TASK)] = None,
+    filters: Annotated[list[str] | None, Option("--filter", help=_FILTER)] = None,
+    metric: Annotated[list[str] | None, Option(help=_METRIC)] = None,
     as_json: AsJson = False,
     data: DataFolder = None,
     metadata: Metadata = "{}",

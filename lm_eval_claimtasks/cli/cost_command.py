@@ -8,8 +8,8 @@ from typer import BadParameter, Option
 from lm_eval_claimtasks.cli.arguments import AsJson, LoggedRun, OnlyTasks, split_names
 from lm_eval_claimtasks.cli.printing import print_json
 
-_CACHED = "For a million prompt tokens read from the provider's cache; else the input price."
-_WRITTEN = "For a million prompt tokens written to that cache; else 1.25 times the input price."
+_CACHED = "Per million prompt tokens read from the provider's cache. Default: the input price."
+_WRITTEN = "Per million prompt tokens written to that cache. Default: 1.25 times the input price."
 
 
 def _price(given: str) -> float:
@@ -20,8 +20,8 @@ def _price(given: str) -> float:
 
 def cost(
     run: LoggedRun,
-    input_price: Annotated[float, Option(parser=_price, help="For a million prompt tokens.")],
-    output_price: Annotated[float, Option(parser=_price, help="For a million completion tokens.")],
+    input_price: Annotated[float, Option(parser=_price, help="Per million prompt tokens.")],
+    output_price: Annotated[float, Option(parser=_price, help="Per million completion tokens.")],
     cached_price: Annotated[float | None, Option(parser=_price, help=_CACHED)] = None,
     cache_write_price: Annotated[float | None, Option(parser=_price, help=_WRITTEN)] = None,
     task: OnlyTasks = None,

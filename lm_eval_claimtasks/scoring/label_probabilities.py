@@ -43,7 +43,10 @@ def label_probabilities(
 
 
 def _from_the_label(tokens: Sequence[Token], reading: Reading) -> Iterator[Token]:
-    """The label is counted from the end, because the tokens may hold thinking before it."""
+    """The tokens from the one where the label starts.
+
+    The label is searched for from the end, because thinking before it may use the same word.
+    """
     texts = [token.text for token in tokens]
     starts = [each.start() for each in re.finditer(re.escape(reading.written), "".join(texts))]
     later = reading.following.count(reading.written)
@@ -57,7 +60,7 @@ def _from_the_label(tokens: Sequence[Token], reading: Reading) -> Iterator[Token
 
 
 def _alternatives(token: Token) -> Sequence[tuple[str, float]]:
-    """A sampled token may not be among the likeliest."""
+    """The likeliest tokens at this position, and the written one if it was not among them."""
     if any(text == token.text for text, _ in token.top_logprobs):
         return token.top_logprobs
     return [*token.top_logprobs, (token.text, token.logprob)]

@@ -16,6 +16,7 @@ from lm_eval_claimtasks.scoring.statistics.statistic import Floats, Integers, Ma
 from lm_eval_claimtasks.scoring.triplets.overlap import TRIPLET_METRICS
 
 _COMMON_METRICS = ("acc", "parse_rate", "macro_f1", "pair_acc", "cut_off_rate", "follow_up_rate")
+LABEL_METRIC_KINDS = ("precision", "recall", "f1")
 _LOWER_IS_BETTER = ("cut_off_rate", "follow_up_rate", "brier", "ece")
 
 
@@ -28,7 +29,7 @@ def label_metrics(labels: tuple[str, ...]) -> dict[str, tuple[str, str]]:
     return {
         f"{kind}_{ending}": (kind, label)
         for label, ending in zip(labels, endings, strict=True)
-        for kind in ("precision", "recall", "f1")
+        for kind in LABEL_METRIC_KINDS
     }
 
 
@@ -84,9 +85,7 @@ class Tally:
             case "parse_rate":
                 return self._share(answered, rows)
             case "cut_off_rate":
-                told = [[each for each in r.replies if each.finish_reason] for r in self.records]
-                cut_off = np.array([sum(each.cut_off for each in replies) for replies in told])
-                return self._share(cut_off, np.where(rows, [len(each) for each in told], 0))
+                return self._cut_off_rate(rows)
             case "follow_up_rate":
                 return self._share([r.label_source == FOLLOW_UP for r in self.records], rows)
             case "macro_f1":
@@ -108,6 +107,12 @@ class Tally:
                 return self._f1([self._own.f1[name]], labelled)
             case _:
                 return self._of_label(*label_metrics(self._labels)[name], labelled)
+
+    def _cut_off_rate(self, rows: Mask) -> Statistic:
+        """Among the draws whose finish reason is known."""
+        known = [[draw for draw in r.replies if draw.finish_reason] for r in self.records]
+        cut_off = np.array([sum(draw.cut_off for draw in draws) for draws in known])
+        return self._share(cut_off, np.where(rows, [len(draws) for draws in known], 0))
 
     def _of_label(self, kind: str, label: str, rows: Mask) -> Statistic:
         if kind == "f1":
@@ -202,7 +207,7 @@ class Tally:
         return np.stack([np.bincount(self._cluster, weights=column) for column in columns], axis=1)
 
     def _mean(self, values: ArrayLike, cases: Mask | Integers) -> Statistic:
-        """`cases` is how many each record has, and `values` their sum."""
+        """For each record, `cases` is how many cases it adds and `values` is their total."""
         return Statistic(self._by_cluster([np.where(cases, values, 0), cases]))
 
     def _share(self, hits: ArrayLike, cases: Mask | Integers) -> Statistic:

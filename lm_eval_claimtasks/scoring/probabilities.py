@@ -26,13 +26,6 @@ def probability_metrics(claims: Iterable[Claim], setting: Setting) -> tuple[str,
     return tuple(metric for metric in PROBABILITY_METRICS if metric != "pair_rank_acc")
 
 
-def confidence(record: Record) -> float | None:
-    """The probability of the label that was answered, where that is known."""
-    if record.probabilities is None or record.prediction is None:
-        return None
-    return record.probabilities.get(record.prediction)
-
-
 def has_one_probability(records: Iterable[Record]) -> bool:
     """Whether only the supporting label has one, as from a predictions file on three labels."""
     return any(len(record.probabilities or ()) == 1 for record in records)

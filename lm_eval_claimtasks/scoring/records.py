@@ -39,7 +39,7 @@ class Record:
         cls, claim: Claim, replies: Sequence[Reply], answers: Answers, filtered: Sequence[str] = ()
     ) -> "Record":
         """The labels vote, and a tie is no answer. `filtered` is what a user's filter left."""
-        voters = [_origin(text, turn, replies) for turn, text in enumerate(filtered)] or replies
+        voters = [_origin(text, n, replies) for n, text in enumerate(filtered)] or replies
         verdicts = [_verdict(reply, answers) for reply in voters]
         votes = [verdict.label for verdict in verdicts]
         leaders = multimode(vote for vote in votes if vote)
@@ -73,7 +73,10 @@ class Record:
 
 
 def scored_among(records: Sequence[Record]) -> Sequence[Record]:
-    """Those with a gold label, so that answering more rows for a submission moves no figure."""
+    """The records with a gold label, or all of them if none has one.
+
+    Unlabelled rows that were answered for a submission therefore change no metric.
+    """
     return [record for record in records if record.claim.label] or records
 
 
@@ -105,9 +108,12 @@ def _probabilities(replies: Sequence[Reply], answers: Answers) -> dict[str, floa
     return None
 
 
-def _origin(text: str, turn: int, replies: Sequence[Reply]) -> Reply:
-    """The draw that a filter made this text from. Filters that change a text keep its place."""
-    in_place = replies[min(turn, len(replies) - 1)]
+def _origin(text: str, position: int, replies: Sequence[Reply]) -> Reply:
+    """The draw that a user's filter made this text from.
+
+    That is a draw with the same text, or else the one at the same position, with the new text.
+    """
+    in_place = replies[min(position, len(replies) - 1)]
     unchanged = (reply for reply in (in_place, *replies) if reply.text == text)
     return next(unchanged, replace(in_place, text=text))
 

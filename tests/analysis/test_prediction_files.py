@@ -147,3 +147,41 @@ def test_one_probability_on_three_labels_is_compared_like_with_like(runs, tmp_pa
     printed = claimtasks("compare", run, file, "--task", task, "--json")
     assert json.loads(printed.out)[task]["brier"]["difference"] == 0
     assert "support against all other labels" in printed.err
+
+
+@pytest.mark.slow
+def test_a_pilots_file_is_on_the_whole_split_beside_that_pilot_too(runs, pilot, tmp_path):
+    write_csv(file := tmp_path / "system.csv", answers_of(pilot, "climateviz_ct"))
+    boards = as_json("leaderboard", pilot, runs / "strong", file, "--task", "climateviz_ct")
+    rows = [(b["claims"], run["value"]) for b in boards for run in b["runs"] if run["submission"]]
+    assert rows == [(24, 0.5)]
+
+
+@pytest.mark.slow
+def test_macro_f1_on_claims_that_lack_a_label_has_a_remark(runs, tmp_path):
+    task = "--task", "climateviz_ct"
+    rows = [r for r in answers_of(runs / "strong", "climateviz_ct") if r["prediction"] != "NEI"]
+    write_csv(file := tmp_path / "system.csv", rows)
+    remark = "None of these claims has the gold label NEI, so macro_f1 cannot reach 1."
+    assert remark in claimtasks("compare", runs / "strong", file, *task).out
+    assert remark not in claimtasks("compare", runs / "strong", file, *task, "--metric", "acc").out
+
+
+def test_probabilities_get_a_remark_only_beside_their_metrics(own):
+    file = own[1]
+    rows = [{"id": n, "prediction": 1, "probability": p} for n, p in enumerate(["", 0.9, 0.8])]
+    write_csv(file, rows)
+    assert "no probability" not in claimtasks(*own).out
+    assert "1 claims have no probability" in claimtasks(*own, "--metric", "brier").out
+
+
+def test_recall_stands_for_each_labels_in_every_command(own):
+    _, file, *include = own
+    asked, names = ("--metric", "recall"), ["recall_support", "recall_refute"]
+    assert list(as_json("score", "mine", file, *include, *asked)["intervals"]) == names
+    assert list(as_json("compare", file, file, *include, *asked)["mine"]) == names
+
+
+def test_a_labels_own_metrics_are_not_sliced_by_gold(own):
+    (board,) = as_json(*own, "--metric", "precision,f1", "--by", "gold")
+    assert {s["metric"] for s in board["runs"][0]["scores"] if s["facet"]} == {"acc"}

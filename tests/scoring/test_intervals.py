@@ -12,7 +12,11 @@ from simulated_runs import Simulation
 from lm_eval_claimtasks.core.claims import Claim
 from lm_eval_claimtasks.core.options import Options
 from lm_eval_claimtasks.scoring.records import Record
-from lm_eval_claimtasks.scoring.statistics.differences import p_values, paired_differences
+from lm_eval_claimtasks.scoring.statistics.differences import (
+    Difference,
+    p_values,
+    paired_differences,
+)
 from lm_eval_claimtasks.scoring.statistics.intervals import estimate
 from lm_eval_claimtasks.tasks.catalog import find_task
 
@@ -121,3 +125,7 @@ def test_coverage_on_scitabs_papers(real, offline, accuracy, correlation):
     simulation = Simulation(claims, spec.setting.labels, correlation)
     for share in simulation.coverage(accuracy, ["acc", "macro_f1"], trials=300).values():
         assert 0.91 <= share <= 0.99
+
+
+def test_a_rounding_error_is_no_gap_for_more_claims_to_settle():
+    assert Difference(0.1 + 0.2 - 0.3, -0.05, 0.05, p=1, clusters=80).growth_needed() is None

@@ -60,10 +60,10 @@ def _from_json(text: str, path: Path, spec: TaskSpec) -> list[PredictionRow]:
         for place, row in objects.items()
         if type(row.get(id_field)) not in (str, int, float) or label_field not in row
     ]
-    cure = f"For {spec.name}, each needs {id_field} and {label_field}."
+    advice = f"For {spec.name}, each needs {id_field} and {label_field}."
     if objects and len(faults) == len(objects):
-        raise OtherFormatError(f"{path} has no predictions ({first_few(faults)}). {cure}")
-    refuse(faults, f"{path} has faulty rows", cure)
+        raise OtherFormatError(f"{path} has no predictions ({first_few(faults)}). {advice}")
+    refuse(faults, f"{path} has faulty rows", advice)
     is_exact = spec.setting.submission is not None and fields == _usual_fields(spec)
     return [
         _row(_text(row[id_field]), row, label_field, is_exact=is_exact) for row in objects.values()

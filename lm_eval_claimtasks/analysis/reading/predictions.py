@@ -31,7 +31,7 @@ from lm_eval_claimtasks.tasks.spec import TaskSpec
 class Predictions:
     path: Path
     by_id: Mapping[str, Record]
-    """Their claims have only what the file says of them."""
+    """A record's claim has only what the file holds, which may be its id alone."""
     remarks: Sequence[str] = ()
     logged: SamplesFile | None = None
 
@@ -103,7 +103,7 @@ class Matched:
         return [record.claim.id for record in given if record and record.prediction is None]
 
     def as_run(self, claims: Sequence[Claim], control: str | None) -> Run:
-        """`claims` are its own, or the same with more of their evidence."""
+        """`claims` is `self.claims`, or the same claims with their text or references added."""
         require_applicable(self.spec, control)
         if control == "reversed":
             claims = [with_images_reversed(claim, self.spec.setting.labels) for claim in claims]

@@ -9,8 +9,17 @@ from lm_eval_claimtasks.core.claims import Claim
 from lm_eval_claimtasks.core.errors import ClaimTasksError, first_few
 from lm_eval_claimtasks.core.fingerprints import fingerprint
 from lm_eval_claimtasks.core.options import Options
-from lm_eval_claimtasks.scoring.metrics import Tally, label_metrics, overlap_keys
-from lm_eval_claimtasks.scoring.probabilities import has_one_probability, probability_metrics
+from lm_eval_claimtasks.scoring.metrics import (
+    LABEL_METRIC_KINDS,
+    Tally,
+    label_metrics,
+    overlap_keys,
+)
+from lm_eval_claimtasks.scoring.probabilities import (
+    PROBABILITY_METRICS,
+    has_one_probability,
+    probability_metrics,
+)
 from lm_eval_claimtasks.scoring.records import Record, scored_among
 from lm_eval_claimtasks.tasks.evidence_controls import with_images_reversed
 from lm_eval_claimtasks.tasks.spec import TaskSpec
@@ -70,7 +79,7 @@ class Run:
 
     @property
     def marks(self) -> list[str]:
-        """All that is to be shown beside its score."""
+        """The tags that are shown beside its score."""
         marks = []
         if self.submission:
             marks.append(SUBMISSION)
@@ -81,25 +90,38 @@ class Run:
             marks.append(f"{len(self.left_out):,} claims left out")
         return marks
 
-    @property
-    def all_remarks(self) -> list[str]:
-        """With those on the claims that count as wrong for want of an answer or a probability."""
+    def remarks_for(self, metrics: Collection[str]) -> list[str]:
+        """Its own remarks, and those that a reader of these metrics needs."""
         remarks = list(self.remarks)
         if self.left_out:
             remarks.append(
                 f"{len(self.left_out):,} claims have no prediction and count as wrong: "
                 + first_few(self.left_out)
             )
-        lacking = [record.claim.id for record in self.records if not record.probabilities]
-        if self.has_probabilities and lacking:
+        gold = {record.claim.label for record in self.records}
+        absent = [label for label in self.spec.setting.labels if label not in gold]
+        if "macro_f1" in metrics and absent and any(gold):
+            remarks.append(
+                f"None of these claims has the gold label {' or '.join(absent)}, so macro_f1 "
+                "cannot reach 1."
+            )
+        if self.has_probabilities and any(metric in PROBABILITY_METRICS for metric in metrics):
+            remarks += self._remarks_on_probabilities()
+        return remarks
+
+    def _remarks_on_probabilities(self) -> list[str]:
+        remarks = []
+        without = {record.claim.id for record in self.records if not record.probabilities}
+        if lacking := sorted(without.difference(self.left_out)):
             remarks.append(
                 f"{len(lacking):,} claims have no probability and count as the worst case in the "
                 f"metrics of probabilities: {first_few(lacking)}"
             )
         if has_one_probability(self.records):
             remarks.append(
-                f"auroc, brier and ece are for {self.spec.setting.supporting_label} against all "
-                "other labels, as a predictions file gives only that label's probability."
+                "A predictions file gives one label's probability. So auroc, brier and ece are for "
+                f"{self.spec.setting.supporting_label} against all other labels, in the file and "
+                "in any run that is compared with it."
             )
         return remarks
 
@@ -113,7 +135,7 @@ class Run:
 
     @cached_property
     def plain_claims(self) -> Sequence[Claim]:
-        """Its claims with the data's own labels, which a `reversed` control turns round."""
+        """Its claims with the data's own labels, which a `reversed` control swaps."""
         claims = [record.claim for record in self.records]
         if self.control == "reversed":
             return [with_images_reversed(claim, self.spec.setting.labels) for claim in claims]
@@ -155,7 +177,7 @@ class Run:
 
     @cached_property
     def main_metrics(self) -> list[str]:
-        """The task's that can be computed from the samples, and those of its probabilities."""
+        """The task's metrics that its samples allow, and those of probabilities if it has any."""
         logged, setting = self.records[0].overlap, self.spec.setting
         metrics = [m for m in self.spec.metrics if all(key in logged for key in overlap_keys(m))]
         if self.submission or self.published:
@@ -172,19 +194,29 @@ class Run:
         return fingerprint([self.spec.setting.labels, facts])
 
     def options(self, given: Options) -> Options:
-        """The run's own and its data folder, unless that is gone, overridden by the given ones."""
+        """The run's options, overridden by `given`. Its data folder is kept if it still exists."""
         folder = self.data_folder if self.data_folder.is_dir() else None
         chosen = given.model_dump(exclude_unset=True, exclude_none=True)
         return self.own_options.model_copy(update={"data": folder, **chosen})
 
 
-def chosen_metrics(available: Sequence[str], asked: Sequence[str]) -> list[str]:
-    """All that are available, unless some are asked for."""
-    if unknown := [metric for metric in asked if metric not in available]:
-        raise ClaimTasksError(
-            f"There is no {', '.join(unknown)} here. The metrics: {', '.join(available)}."
-        )
-    return list(dict.fromkeys(asked or available))
+def expanded_metrics(names: Sequence[str], labels: tuple[str, ...]) -> list[str]:
+    """With `precision`, `recall` and `f1` each replaced by that metric of every label."""
+    metrics = []
+    for name in names:
+        of_labels = [metric for metric, (kind, _) in label_metrics(labels).items() if kind == name]
+        metrics += of_labels or [name]
+    return list(dict.fromkeys(metrics))
+
+
+def require_metrics(asked: Sequence[str], available: Iterable[str], subject: str) -> None:
+    """`subject` names the tasks or runs that have the `available` metrics."""
+    known = list(dict.fromkeys(available))
+    if unknown := [metric for metric in asked if metric not in (*known, *LABEL_METRIC_KINDS)]:
+        message = f"There is no {', '.join(unknown)} for {subject}, only {', '.join(known)}."
+        if "auroc" not in known and any(metric in PROBABILITY_METRICS for metric in unknown):
+            message += " For probabilities, run with --gen_kwargs logprobs=True."
+        raise ClaimTasksError(message)
 
 
 def alike_in_probabilities(runs: Sequence[Run]) -> list[Run]:
@@ -232,18 +264,18 @@ def name_apart(runs: Sequence[Run]) -> list[Run]:
 
 
 def short_names(runs: Sequence[Run]) -> list[str]:
-    """Each run by what differs between them: the model, the task, or both."""
+    """Name each run by what differs between the runs: the model, the task, or both."""
     if len({run.spec.name for run in runs}) == 1:
         return [run.name for run in runs]
     one_model = len({run.name for run in runs}) == 1
     return [run.spec.name if one_model else f"{run.name} on {run.spec.name}" for run in runs]
 
 
-def remarks_on(runs: Sequence[Run]) -> list[str]:
-    """Each once, after the names of the runs that it is about unless that is all of them."""
+def remarks_on(runs: Sequence[Run], metrics: Collection[str]) -> list[str]:
+    """Each remark once. It starts with the names of its runs, unless it holds for all."""
     about: dict[str, list[str]] = {}
     for run, name in zip(runs, short_names(runs), strict=True):
-        for remark in run.all_remarks:
+        for remark in run.remarks_for(metrics):
             about.setdefault(remark, []).append(name)
     return [
         remark if len(names) == len(runs) > 1 else f"{' and '.join(names)}: {remark}"

@@ -38,7 +38,13 @@ def read_submission(
     Then come the `named` tasks, or else each benchmark's main ones.
     """
     tasks = named or main_tasks(options, include_path)
-    matched = _best_match(_candidates(path, tasks, beside, options))
+    try:
+        matched = _best_match(_candidates(path, tasks, beside, options))
+    except ClaimTasksError as error:
+        if named:
+            raise
+        advice = "If the file is for another task, name it with --task."
+        raise ClaimTasksError(f"{error}\n{advice}") from None
     run = matched.as_run(_fullest_claims(matched, beside), options.evidence)
     notes, remarks = list(run.notes), list(run.remarks)
     if matched.unreadable:
@@ -89,14 +95,15 @@ def _best_match(candidates: Iterable[_Candidate]) -> Matched:
     if matches:
         return max(matches, key=lambda match: match[0])[1]
     # A fault in a file of the right format says more than "wrong format" does.
-    cause = min(errors, key=lambda error: isinstance(error, OtherFormatError))
-    raise ClaimTasksError(f"{cause}\nIf the file is for another task, name it with --task.")
+    raise min(errors, key=lambda error: isinstance(error, OtherFormatError))
 
 
 def _fit(matched: Matched, is_of_a_run: bool) -> tuple[int, ...]:
-    """Larger is better, in order: more ids found, none missing, a run's task, fewer missing."""
-    missing = len(matched.missing)
-    return len(matched.claims) - missing, missing == 0, is_of_a_run, -missing
+    """A sort key for the candidates. The largest is the best."""
+    found = len(matched.claims) - len(matched.missing)
+    missing = max(0, matched.split.size - found)
+    # The last part prefers the whole split to a pilot's claims.
+    return found, missing == 0, is_of_a_run, -missing, len(matched.claims)
 
 
 def _fullest_claims(matched: Matched, beside: Sequence[Run]) -> Sequence[Claim]:

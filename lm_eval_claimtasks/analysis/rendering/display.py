@@ -25,7 +25,7 @@ def scores_table(scored: "Scored") -> Table:
     ]
     about = "; ".join(scored.notes) or f"{len(run.records):,} claims"
     header = ["Metric", "Value", "Stderr", "95% interval", "Clusters"]
-    return Table(f"{run.spec.name} ({about})", header, rows, run.all_remarks)
+    return Table(f"{run.spec.name} ({about})", header, rows, scored.remarks)
 
 
 def audit_table(audits: Mapping[str, "Audit"]) -> Table:

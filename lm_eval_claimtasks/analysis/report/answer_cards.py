@@ -12,7 +12,7 @@ _SHORTEST_REPLY = 160
 
 
 def answer_card(record: Record, limit: int) -> dict[str, Any]:
-    """All as the run recorded it. Keys that do not apply are left out, to keep the page small."""
+    """The answer as the run recorded it. Unused keys are left out, to keep the page small."""
     replies = _replies(record)
     card: dict[str, Any] = {
         "label": record.prediction,

@@ -15,9 +15,9 @@ Box = tuple[float, float, float, float]
 """Left, top, width and height, in percent of the picture's."""
 
 _SIDE = 800  # Comparing at about this size averages out the noise of saving a picture again.
-_VISIBLE = 40  # Levels of 255, in any one colour.
+_VISIBLE = 40  # The smallest change that counts, out of 255 in any one channel.
 _CELL = 6  # Pixels.
-_SHIFTS = 5  # Two pixels each way.
+_SHIFTS = 5  # The side of a window that allows a shift of two pixels each way.
 _MOST_CHANGED = 0.4
 
 

@@ -23,7 +23,7 @@ _LONGEST_KEY = 120
 
 
 def write_report(runs: Sequence[Run], options: Options, path: Path) -> list[str]:
-    """Returns what the reader of the page must know, and what the page could not show."""
+    """Returns the page's remarks, for the command to print too."""
     require_writable(path)
     remarks = [
         f"{run.name} has no prediction for {len(run.left_out):,} claims, and is scored here "
@@ -32,7 +32,7 @@ def write_report(runs: Sequence[Run], options: Options, path: Path) -> list[str]
         if run.left_out
     ]
     runs = [run.answered() for run in runs]
-    remarks += remarks_on(runs)
+    remarks += remarks_on(runs, {metric for run in runs for metric in run.metrics})
     summaries = _summaries(runs, options)
     sections: list[str] = []
     pictures: dict[str, Thumbnail] = {}

@@ -33,7 +33,9 @@ class SliceRow:
 
 class Summary:
     def __init__(self, runs: Sequence[Run], options: Options) -> None:
-        self.runs = runs = alike_in_probabilities(runs)
+        self.runs = runs
+        # Metrics use the probabilities that all runs have. Cards show each run's own.
+        scored = alike_in_probabilities(runs)
         self.options = options
         by_completeness = sorted(runs, key=_incompleteness)
         self._fullest = by_completeness[0]
@@ -43,12 +45,13 @@ class Summary:
         self.tasks = list(dict.fromkeys(run.spec.name for run in runs))
         self.names = short_names(runs)
         self.marks = [mark for mark in runs[0].marks if all(mark in run.marks for run in runs)]
-        self.scores = [estimate(run.tally, run.metrics) for run in runs]
+        self.scores = [estimate(run.tally, run.metrics) for run in scored]
+        self.reliability = [_reliability(run) for run in scored]
         self.metrics = list(dict.fromkeys(metric for run in runs for metric in run.metrics))
         metrics = list(dict.fromkeys([self.spec.primary_metric, *self.metrics]))
         self.comparisons = [
-            Comparison.of(runs[0], run, [self.names[0], name], metrics)
-            for run, name in zip(runs[1:], self.names[1:], strict=True)
+            Comparison.of(scored[0], run, [self.names[0], name], metrics)
+            for run, name in zip(scored[1:], self.names[1:], strict=True)
         ]
         self.facets, self.remarks = facets_of(self._fullest, self.claims, options)
         if self._fullest.submission:
@@ -90,9 +93,6 @@ class Summary:
         """By gold label and answer, how many claims."""
         return Counter((record.claim.label, record.prediction) for record in run.records)
 
-    def reliability(self, run: Run) -> list[ReliabilityBin]:
-        return run.tally.probabilities.reliability() if "ece" in run.metrics else []
-
     def largest_slices(self, facet: str) -> list[SliceRow]:
         largest = islice(self.facets[facet].items(), _MOST_SLICES)
         return [self._slice_row(name, ids) for name, ids in largest]
@@ -115,6 +115,10 @@ def _claims_of(runs: Sequence[Run]) -> list[Claim]:
         for claim in run.plain_claims:
             claims.setdefault(claim.id, claim)
     return list(claims.values())
+
+
+def _reliability(run: Run) -> list[ReliabilityBin]:
+    return run.tally.probabilities.reliability() if "ece" in run.metrics else []
 
 
 def _accuracy(run: Run, ids: Collection[str]) -> Estimate | None:

@@ -43,7 +43,7 @@ class Thumbnail(TypedDict):
 
 
 def unchanged(places: Mapping[str, Iterable[Path]]) -> dict[str, Picture]:
-    """By digest, the images that one of their places still holds as a run saw them."""
+    """By digest, the images that are still at one of their paths with the same content."""
 
     def find(digest: str) -> Picture | None:
         for path in places[digest]:

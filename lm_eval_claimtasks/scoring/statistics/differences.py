@@ -46,9 +46,10 @@ class Difference:
         """How many times as many claims would show a true gap of this size, with `POWER`."""
         from scipy.special import ndtri
 
-        if self.low is None or self.high is None or not self.difference:
+        if self.low is None or self.high is None or self.difference is None:
             return None
-        if self.is_significant or self.has_too_few_clusters:
+        is_tie = round(self.difference, _DECIMALS) == 0
+        if is_tie or self.is_significant or self.has_too_few_clusters:
             return None
         stderr = (self.high - self.low) / (2 * ndtri(1 - TAIL))
         return float(((ndtri(1 - TAIL) + ndtri(POWER)) * stderr / self.difference) ** 2)
@@ -103,7 +104,8 @@ def _ranges(first: _Halved, second: _Halved) -> tuple[Floats, Floats]:
 
 
 def _p_value(lower: Floats, higher: Floats, clusters: int) -> float:
-    # Only one side can be short of splits, as the whole sample lies between its halves.
+    # A split disagrees if its range holds 0. The whole sample's difference lies within each range,
+    # so the ranges that miss 0 are all on one side of it.
     reaching_zero = int(min(np.count_nonzero(lower <= 0), np.count_nonzero(higher >= 0)))
     p = (reaching_zero + 1) / (RESAMPLES + 1)
     smallest_possible = min(1.0, 2.0 ** (1 - clusters))
@@ -126,4 +128,5 @@ def _difference(first: _Halved, second: _Halved) -> Difference:
     margin = 1 - TAIL ** (1 / min(a.size, b.size))
     if p >= SIGNIFICANCE or abs(gap) > margin:
         low, high = min(low, gap - margin), max(high, gap + margin)
-    return Difference(gap, max(low, -a.maximum) + 0.0, min(high, a.maximum) + 0.0, p, clusters)
+    low, high = max(low, -a.maximum), min(high, a.maximum)
+    return Difference(gap, low + 0.0, high + 0.0, p, clusters)  # Adding 0.0 turns -0.0 into 0.0.

@@ -20,8 +20,8 @@ def standard_errors(tally: Tally, metrics: Iterable[str]) -> dict[str, float | N
     }
 
 
-def reach(statistic: Statistic) -> tuple[float, float]:
-    """How far below and above a mean with no upper bound, such as a cost, its 95% interval reaches.
+def margins(statistic: Statistic) -> tuple[float, float]:
+    """The lower and upper margins of the 95% interval of an unbounded mean, such as a cost.
 
     Student's t, with Johnson's correction on the side of the longer tail. It needs two clusters.
     """

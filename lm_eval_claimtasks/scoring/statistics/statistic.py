@@ -13,7 +13,7 @@ Mask = NDArray[np.bool_]
 
 @dataclass(frozen=True)
 class Statistic:
-    """Its value on any resample or subset of the clusters is one matrix product away."""
+    """A metric as counts by cluster. Weighting the rows gives its value on any resample."""
 
     counts: Floats
     """A row for each cluster. The columns are each ratio's numerator and then its denominator."""

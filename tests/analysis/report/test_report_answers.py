@@ -1,7 +1,7 @@
 """What the report shows of follow-ups, failures, probabilities, pilots and evidence controls."""
 
 import pytest
-from chat_server import Raw
+from chat_server import Raw, with_logprobs
 from report_runs import docs, report, run
 from support import own_task, write_csv
 
@@ -120,3 +120,20 @@ def test_a_users_own_labels_are_offered_and_counted(page, tmp_path):
     assert "Chance is 25.0%." in page.texts("header .note")
     page.choose("body", "gold label", "mixed")
     assert page.texts(".answer .right") == ["✓ mixed"]
+
+
+def test_a_file_of_one_probability_leaves_a_run_all_of_its_own(page, root, tmp_path):
+    def answer(_seen):
+        return with_logprobs("refute", {"refute": 0.7, "support": 0.2, "NEI": 0.1})
+
+    task = "climateviz_ctt"
+    folder = run(tmp_path / "m", answer, root / "data", task, gen_kwargs="logprobs=True")
+    supported = [doc["id"] for doc in docs(folder, task) if doc["label"] == "support"]
+    chances = dict(zip(supported, (0.3, 0.1, 0.2), strict=False))
+    rows = [{"id": name, "prediction": "refute", "probability": p} for name, p in chances.items()]
+    write_csv(tmp_path / "sys.csv", rows)
+    report(tmp_path / "r.html", folder, tmp_path / "sys.csv")
+    page.visit(tmp_path / "r.html")
+    assert page.texts(".probabilities")[0].endswith("refute 70.0%, support 20.0%, NEI 10.0%")
+    page.choose("body", "order", "sys: most confident errors first")
+    assert page.texts(".gold a")[:3] == sorted(chances, key=chances.get)

@@ -60,8 +60,12 @@ function filterMenus(section) {
 // The probability of a wrong label. Errors without one follow those, and all other claims come last.
 function errorConfidence(claim, run) {
   if (!isWrong(claim, run)) return -2;
-  const { label, probabilities } = claim.answers[run];
-  return new Map(probabilities).get(label) ?? -1;
+  const answer = claim.answers[run];
+  const probabilities = new Map(answer.probabilities);
+  if (probabilities.has(answer.label)) return probabilities.get(answer.label);
+  // On three labels, a predictions file has only the supporting label's probability.
+  const gold = goldFor(claim, answer);
+  return answer.label !== null && probabilities.has(gold) ? 1 - probabilities.get(gold) : -1;
 }
 
 function orderMenu({ claims, runs }) {
