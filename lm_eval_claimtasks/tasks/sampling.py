@@ -49,7 +49,6 @@ def in_sample_order(claims: Iterable[Claim]) -> list[Claim]:
 
 def _stratified(units: Sequence[_Unit], random: Random) -> list[_Unit]:
     """Each step keeps the order within its groups, and so most of the earlier steps' spread."""
-    units = _spaced(units, lambda unit: (unit[0].cluster, _labels(unit)), random)
     units = _spaced(units, lambda unit: unit[0].cluster, random)
     units = _spaced(units, _labels, random)
     order: list[_Unit] = []

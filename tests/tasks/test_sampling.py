@@ -47,13 +47,25 @@ def test_a_sample_takes_a_second_claim_from_few_clusters_before_it_has_one_from_
     assert len({claim.cluster for claim in order[:100]}) >= 90  # A plain shuffle has 65.
 
 
+def test_a_clusters_commonest_label_is_not_favoured():
+    labels = ["aaab", "abbb"]
+    claims = [
+        Claim(f"c{k}.{n}", label, f"k{k}")
+        for k in range(8000)
+        for n, label in enumerate(labels[k % 2])
+    ]
+    sample = in_sample_order(claims)[:3000]
+    common = [claim.label == "ab"[int(claim.cluster[1:]) % 2] for claim in sample]
+    assert np.mean(common) == pytest.approx(0.75, abs=0.025)
+
+
 def test_the_order_is_fixed_whatever_the_order_of_the_rows():
     claims = claims_with({"a": 40, "b": 25})
     order = in_sample_order(claims)
     Random(1).shuffle(claims)
     assert in_sample_order(claims) == order
     # Another order is another sample, and needs new task versions.
-    assert [claim.id for claim in order[:5]] == ["c20", "c11", "c52", "c33", "c42"]
+    assert [claim.id for claim in order[:5]] == ["c52", "c11", "c20", "c2", "c61"]
 
 
 @pytest.mark.parametrize("labels", ["ab", "abc"])
