@@ -10,6 +10,7 @@ from torch.nn.functional import conv2d, linear, rms_norm
 
 from lm_eval_claimtasks.core.attributes import overridden
 from lm_eval_claimtasks.engines.adapters import onednn
+from lm_eval_claimtasks.engines.adapters.experts import Product, gated_experts, run_experts
 from lm_eval_claimtasks.engines.adapters.norms import plain_rms_norms
 
 # Below this many rows a product costs what it takes to read the weights.
@@ -17,7 +18,8 @@ _FEW_ROWS = 24
 # oneDNN repacks its second operand, so for these numbers of rows the weights had better go first.
 _ROWS_FOR_WEIGHTS_FIRST = range(12, 65)
 
-Forward = Callable[[Any, torch.Tensor], torch.Tensor]
+Forward = Callable[..., torch.Tensor]
+"""Takes a layer, and then the arguments of its `forward`."""
 
 
 @contextmanager
@@ -33,7 +35,8 @@ def faster_layers(model: torch.nn.Module) -> Iterator[None]:
 
 
 def _faster_forward(layer: Any) -> Forward | None:
-    weight = getattr(layer, "weight", None)
+    is_experts = hasattr(layer, "num_experts") and type(layer) in gated_experts()
+    weight = layer.gate_up_proj if is_experts else getattr(layer, "weight", None)
     # accelerate's hooks replace `forward`, and quantized weights have classes of their own.
     if "forward" in vars(layer) or type(weight) is not torch.nn.Parameter:
         return None
@@ -45,6 +48,8 @@ def _faster_forward(layer: Any) -> Forward | None:
     if weight.is_cpu and _is_slow_on_x86(weight.dtype):
         if kind is torch.nn.Linear:
             return _linear
+        if is_experts:
+            return partial(run_experts, _x86_product)
         if kind is torch.nn.Conv2d and layer.padding_mode == "zeros":
             return _convolution
     return None
@@ -81,9 +86,10 @@ def _x86_product(
     rows = inputs.numel() // weight.shape[1]
     if rows < _FEW_ROWS and inputs.dtype != torch.float32:
         return linear(inputs, weight, bias)  # Widening the weights would cost more than it saves.
-    product: Callable[[torch.Tensor, torch.Tensor, torch.Tensor | None], torch.Tensor]
+    product: Product
     if torch.backends.cpu.get_cpu_capability() == "AVX512":
-        product, weights_first = onednn.linear, rows in _ROWS_FOR_WEIGHTS_FIRST
+        is_narrowing = len(weight) <= weight.shape[1]  # A wide output is slow to transpose back.
+        product, weights_first = onednn.linear, is_narrowing and rows in _ROWS_FOR_WEIGHTS_FIRST
     else:  # With the weights first, MKL too reads them once and does not repack them.
         product, weights_first = linear, rows < _FEW_ROWS
     wide_inputs, wide_weight, wide_bias = _in_float32(inputs, weight, bias)

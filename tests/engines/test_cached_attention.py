@@ -27,7 +27,9 @@ def plain(queries, memory, window):
 @pytest.mark.parametrize(
     ("kind", "most_new"), [(DecodeAttention, 1), (PrefillAttention, 1), (PrefillAttention, 300)]
 )
-def test_each_sequence_sees_its_own_past(dtype, window, kind, most_new):
+@pytest.mark.parametrize("threads", [1, 4])
+def test_each_sequence_sees_its_own_past(dtype, window, kind, most_new, threads, monkeypatch):
+    monkeypatch.setattr(torch, "get_num_threads", lambda: threads)
     generator, device = torch.Generator().manual_seed(0), best_device()
     memory = torch.full((1100, 2, 2, 32), torch.nan, dtype=dtype)
     queries, expected, spans = [], [], []

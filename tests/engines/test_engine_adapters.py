@@ -1,5 +1,7 @@
 """Contracts with the private parts of torch and transformers that the engines use."""
 
+from types import SimpleNamespace
+
 import pytest
 import torch
 import transformers
@@ -7,6 +9,7 @@ from torch.nn.functional import linear, rms_norm
 
 from lm_eval_claimtasks.engines.adapters import cuda_attention, model_settings, onednn
 from lm_eval_claimtasks.engines.adapters.delta_net import delta_nets
+from lm_eval_claimtasks.engines.adapters.experts import gated_experts, run_experts
 from lm_eval_claimtasks.engines.adapters.norms import plain_rms_norms
 from lm_eval_claimtasks.engines.vlm import sampler
 
@@ -41,6 +44,21 @@ def test_the_listed_norms_compute_rms_norm():
         norm.weight.data = torch.linspace(0.5, 2, 8)
         expected = rms_norm(inputs, [8], norm.weight, norm.variance_epsilon)
         torch.testing.assert_close(norm(inputs), expected)
+
+
+def test_the_listed_experts_compute_what_run_experts_does():
+    config = SimpleNamespace(
+        num_experts=5, hidden_size=8, moe_intermediate_size=4, _experts_implementation="eager"
+    )
+    config.hidden_act = config.hidden_activation = "silu"
+    torch.manual_seed(0)
+    hidden, (weights, chosen) = torch.randn(3, 8), torch.rand(3, 5).topk(2)
+    for kind in gated_experts():
+        layer = kind(config)
+        for parameter in layer.parameters():
+            parameter.data.normal_()
+        found = run_experts(linear, layer, hidden, chosen, weights)
+        torch.testing.assert_close(found, layer(hidden, chosen, weights))
 
 
 def test_a_model_calls_the_attention_that_is_set_for_the_time_being():

@@ -36,14 +36,18 @@ class DecodeAttention:
             flat = queries.transpose(1, 2).flatten(0, 1)
             output = cuda_attention.attend(flat, cached[:, 0], cached[:, 1], bounds, call.scale)
             return output.view(count, group, -1, width).transpose(1, 2).reshape(count, heads, -1)
-        keys, values = cached.permute(1, 2, 0, 3)[:, None]  # Each is [1, head, slot, width].
+        # A CPU thread takes a whole head. If there are too few, the group is split again.
+        parts = group if kv_heads < torch.get_num_threads() else 1
+        # All three are [key-value head, part of its group, query or slot, width].
+        queries = queries.view(count, kv_heads, parts, -1, width)
+        keys, values = cached.permute(1, 2, 0, 3)[:, :, None].expand(-1, -1, parts, -1, -1)
         outputs = [
             scaled_dot_product_attention(
-                query[None], keys[:, :, slots], values[:, :, slots], scale=call.scale
+                query, keys[:, :, slots], values[:, :, slots], scale=call.scale
             )
             for query, slots in zip(queries, self._slices(call.window), strict=True)
         ]
-        return torch.cat(outputs).flatten(1, 2)
+        return torch.stack(outputs).view(count, heads, -1)
 
 
 def _visible(

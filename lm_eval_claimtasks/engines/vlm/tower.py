@@ -1,4 +1,4 @@
-"""Run the vision tower: on many images at once, or on a CPU once for each distinct tile."""
+"""Run the vision tower: on many images at once, or on a CPU on each distinct tile or image."""
 
 import hashlib
 import inspect
@@ -19,7 +19,7 @@ from lm_eval_claimtasks.engines.vlm.support import family_of
 
 _KEPT_TILE_BYTES = 256 * 2**20
 # On a GPU a lone tile leaves most cores idle, and hashing it costs as much as encoding it.
-_TILE_BY_TILE_ON = "cpu"
+_ONE_BY_ONE_ON = "cpu"
 
 TowerInputs = dict[str, torch.Tensor]
 
@@ -31,8 +31,9 @@ class Tower:
         self._input_names = list(inspect.signature(model.model.get_image_features).parameters)
         family = family_of(model)
         self._batch_axis = family.tile_axis or 0
-        self._by_tile = family.tile_axis is not None and self._device.type == _TILE_BY_TILE_ON
-        self._batches_images = family.batches_images
+        self._by_tile = family.tile_axis is not None and self._device.type == _ONE_BY_ONE_ON
+        # On a CPU one image fills the cores, and a batch only outgrows their caches.
+        self._batches_images = family.batches_images and self._device.type != _ONE_BY_ONE_ON
         self._tiles: LRUCache[bytes, torch.Tensor] = LRUCache(_KEPT_TILE_BYTES)
 
     def inputs(self, processed: Any) -> TowerInputs:

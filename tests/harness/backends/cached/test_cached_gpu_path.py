@@ -46,7 +46,7 @@ def _as_on_a_gpu(monkeypatch):
     monkeypatch.setattr(cuda_attention, "is_available", lambda device: True)
     monkeypatch.setattr(cuda_attention, "attend", plain_attention)
     monkeypatch.setattr(cuda_graphs.CudaGraphs, "run", padded_and_run_twice)
-    monkeypatch.setattr(tower, "_TILE_BY_TILE_ON", None)
+    monkeypatch.setattr(tower, "_ONE_BY_ONE_ON", None)
     monkeypatch.setattr(self_check, "TESTED_DEVICE", None)
 
 

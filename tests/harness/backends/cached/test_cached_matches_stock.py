@@ -96,7 +96,7 @@ def test_a_lone_reply_may_outgrow_the_memory(monkeypatch):
 @pytest.mark.parametrize("family", ["idefics3", "smolvlm", "llava", "internvl", "gemma3"])
 def test_tiles_encoded_together_as_on_a_gpu(family, monkeypatch):
     lm, requests, expected = reference(family)
-    monkeypatch.setattr(tower, "_TILE_BY_TILE_ON", None)
+    monkeypatch.setattr(tower, "_ONE_BY_ONE_ON", None)
     assert shared_replies(lm, requests) == expected
 
 

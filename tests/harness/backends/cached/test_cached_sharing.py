@@ -159,7 +159,7 @@ def test_pictures_are_decoded_once_and_few_at_a_time(tmp_path, monkeypatch):
 def test_with_a_gpus_limits_many_charts_share_each_pass(family, monkeypatch):
     lm = endless(family)
     set_limits(monkeypatch, prefill_tokens=2048)
-    monkeypatch.setattr(tower, "_TILE_BY_TILE_ON", None)
+    monkeypatch.setattr(tower, "_ONE_BY_ONE_ON", None)
     requests = claims(lm, charts=48, max_gen_toks=3)
     with counting_tokens() as counts:
         vision, text = passes_made(lm, requests)
