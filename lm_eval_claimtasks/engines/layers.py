@@ -9,14 +9,9 @@ import torch
 from torch.nn.functional import conv2d, linear, rms_norm
 
 from lm_eval_claimtasks.core.attributes import overridden
-from lm_eval_claimtasks.engines.adapters import onednn
-from lm_eval_claimtasks.engines.adapters.experts import Product, gated_experts, run_experts
+from lm_eval_claimtasks.engines import x86
+from lm_eval_claimtasks.engines.adapters.experts import gated_experts, run_experts
 from lm_eval_claimtasks.engines.adapters.norms import plain_rms_norms
-
-# Below this many rows a product costs what it takes to read the weights.
-_FEW_ROWS = 24
-# oneDNN repacks its second operand, so for these numbers of rows the weights had better go first.
-_ROWS_FOR_WEIGHTS_FIRST = range(12, 65)
 
 Forward = Callable[..., torch.Tensor]
 """Takes a layer, and then the arguments of its `forward`."""
@@ -45,23 +40,14 @@ def _faster_forward(layer: Any) -> Forward | None:
         return _patch_projection
     if weight.is_cuda and kind in plain_rms_norms():
         return _rms_norm
-    if weight.is_cpu and _is_slow_on_x86(weight.dtype):
+    if weight.is_cpu and x86.is_slow(weight.dtype):
         if kind is torch.nn.Linear:
             return _linear
         if is_experts:
-            return partial(run_experts, _x86_product)
+            return partial(run_experts, x86.grouped_linear)
         if kind is torch.nn.Conv2d and layer.padding_mode == "zeros":
             return _convolution
     return None
-
-
-def _is_slow_on_x86(dtype: torch.dtype) -> bool:
-    on_x86 = torch.backends.cpu.get_cpu_capability().startswith("AVX")
-    if not (on_x86 and torch.backends.mkldnn.is_available()):  # type: ignore[no-untyped-call]
-        return False
-    if dtype in (torch.bfloat16, torch.float16):
-        return not onednn.has_native_support(dtype)
-    return dtype == torch.float32
 
 
 def _rms_norm(layer: Any, inputs: torch.Tensor) -> torch.Tensor:
@@ -72,47 +58,20 @@ def _patch_projection(layer: torch.nn.Conv3d, patches: torch.Tensor) -> torch.Te
     """Qwen's towers convolve patches of the kernel's own size, which is a matrix product."""
     if patches.shape[1:] != layer.weight.shape[1:]:
         return torch.nn.Conv3d.forward(layer, patches)
-    product = _x86_product if patches.is_cpu and _is_slow_on_x86(patches.dtype) else linear
+    product = x86.linear if patches.is_cpu and x86.is_slow(patches.dtype) else linear
     return product(patches.flatten(1), layer.weight.flatten(1), layer.bias)[..., None, None, None]
 
 
 def _linear(layer: torch.nn.Linear, inputs: torch.Tensor) -> torch.Tensor:
-    return _x86_product(inputs, layer.weight, layer.bias)
-
-
-def _x86_product(
-    inputs: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None
-) -> torch.Tensor:
-    rows = inputs.numel() // weight.shape[1]
-    if rows < _FEW_ROWS and inputs.dtype != torch.float32:
-        return linear(inputs, weight, bias)  # Widening the weights would cost more than it saves.
-    product: Product
-    if torch.backends.cpu.get_cpu_capability() == "AVX512":
-        is_narrowing = len(weight) <= weight.shape[1]  # A wide output is slow to transpose back.
-        product, weights_first = onednn.linear, is_narrowing and rows in _ROWS_FOR_WEIGHTS_FIRST
-    else:  # With the weights first, MKL too reads them once and does not repack them.
-        product, weights_first = linear, rows < _FEW_ROWS
-    wide_inputs, wide_weight, wide_bias = _in_float32(inputs, weight, bias)
-    if not weights_first:
-        return product(wide_inputs, wide_weight, wide_bias).to(inputs.dtype)
-    columns = product(wide_weight, wide_inputs.reshape(rows, weight.shape[1]).contiguous(), None)
-    outputs = columns.T.contiguous().view(*inputs.shape[:-1], len(weight))
-    return (outputs if wide_bias is None else outputs + wide_bias).to(inputs.dtype)
+    return x86.linear(inputs, layer.weight, layer.bias)
 
 
 def _convolution(layer: torch.nn.Conv2d, inputs: torch.Tensor) -> torch.Tensor:
-    wide_inputs, weight, bias = _in_float32(inputs, layer.weight, layer.bias)
+    wide_inputs, weight, bias = x86.in_float32(inputs, layer.weight, layer.bias)
     outputs = conv2d(
         wide_inputs, weight, bias, layer.stride, layer.padding, layer.dilation, layer.groups
     )
     return outputs.to(inputs.dtype)
-
-
-def _in_float32(
-    inputs: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None
-) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor | None]:
-    """A 16-bit product is summed in float32 anyway, but slowly where the processor lacks it."""
-    return inputs.float(), weight.float(), None if bias is None else bias.float()
 
 
 def _channels_last(_layer: object, _inputs: object, patches: torch.Tensor) -> torch.Tensor:

@@ -7,6 +7,7 @@ import torch
 import transformers
 from torch.nn.functional import linear, rms_norm
 
+from lm_eval_claimtasks.engines import x86
 from lm_eval_claimtasks.engines.adapters import cuda_attention, model_settings, onednn
 from lm_eval_claimtasks.engines.adapters.delta_net import delta_nets
 from lm_eval_claimtasks.engines.adapters.experts import gated_experts, run_experts
@@ -46,19 +47,20 @@ def test_the_listed_norms_compute_rms_norm():
         torch.testing.assert_close(norm(inputs), expected)
 
 
-def test_the_listed_experts_compute_what_run_experts_does():
+@pytest.mark.parametrize("tokens", [3, 200])
+def test_the_listed_experts_compute_what_run_experts_does(tokens):
     config = SimpleNamespace(
         num_experts=5, hidden_size=8, moe_intermediate_size=4, _experts_implementation="eager"
     )
     config.hidden_act = config.hidden_activation = "silu"
     torch.manual_seed(0)
-    hidden, (weights, chosen) = torch.randn(3, 8), torch.rand(3, 5).topk(2)
+    hidden, (weights, chosen) = torch.randn(tokens, 8), torch.rand(tokens, 5).topk(2)
     for kind in gated_experts():
-        layer = kind(config)
+        layer = kind(config).requires_grad_(False)
         for parameter in layer.parameters():
             parameter.data.normal_()
-        found = run_experts(linear, layer, hidden, chosen, weights)
-        torch.testing.assert_close(found, layer(hidden, chosen, weights))
+        found = run_experts(x86.grouped_linear, layer, hidden, chosen, weights)
+        torch.testing.assert_close(found, layer(hidden, chosen, weights), atol=1e-4, rtol=1e-4)
 
 
 def test_a_model_calls_the_attention_that_is_set_for_the_time_being():

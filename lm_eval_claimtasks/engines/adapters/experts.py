@@ -6,8 +6,8 @@ from typing import Any
 
 import torch
 
-Product = Callable[[torch.Tensor, torch.Tensor, torch.Tensor | None], torch.Tensor]
-"""Has the arguments and result of `torch.nn.functional.linear`."""
+GroupedLinear = Callable[[torch.Tensor, torch.Tensor, torch.Tensor], torch.Tensor]
+"""Takes rows, all the experts' weights, and each row's expert in ascending order."""
 
 
 @cache
@@ -21,23 +21,17 @@ def gated_experts() -> frozenset[type]:
 
 
 def run_experts(
-    product: Product,
+    grouped_linear: GroupedLinear,
     layer: Any,
     hidden_states: torch.Tensor,
     top_k_index: torch.Tensor,
     top_k_weights: torch.Tensor,
 ) -> torch.Tensor:
     """From [token, width] to [token, width]. The other two are [token, chosen expert]."""
-    choices, order = top_k_index.flatten().sort()
-    experts, counts = torch.unique_consecutive(choices, return_counts=True)
-    sizes, tokens = counts.tolist(), order // top_k_index.shape[1]
-
-    def project(rows: torch.Tensor, weights: torch.Tensor) -> torch.Tensor:
-        by_expert = zip(experts.tolist(), torch.split(rows, sizes), strict=True)
-        return torch.cat([product(own, weights[expert], None) for expert, own in by_expert])
-
-    gate, up = project(hidden_states[tokens], layer.gate_up_proj).chunk(2, dim=-1)
-    outputs = project(layer.act_fn(gate) * up, layer.down_proj).float()
+    experts, order = top_k_index.flatten().sort()
+    tokens = order // top_k_index.shape[1]
+    gate, up = grouped_linear(hidden_states[tokens], layer.gate_up_proj, experts).chunk(2, dim=-1)
+    outputs = grouped_linear(layer.act_fn(gate) * up, layer.down_proj, experts).float()
     outputs *= top_k_weights.flatten()[order, None]
     totals = outputs.new_zeros(hidden_states.shape).index_add_(0, tokens, outputs)
     return totals.to(hidden_states.dtype)
