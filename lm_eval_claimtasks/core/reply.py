@@ -64,7 +64,7 @@ class Reply:
     def turns(self) -> "list[Reply]":
         return [self, self.follow_up] if self.follow_up else [self]
 
-    def apart_at(self, end_of_thinking: str | None) -> "Reply":
+    def with_reasoning_split_at(self, end_of_thinking: str | None) -> "Reply":
         """Move the text before the mark to `reasoning`: all of it, if cut off before the mark."""
         if not end_of_thinking or self.reasoning is not None:
             return self

@@ -14,8 +14,8 @@ from lm_eval_claimtasks.core.errors import log
 
 PATIENCE_SECONDS = 15 * 60
 FEW_TRIES = 3
-_PASSING_STATUSES = (408, 409, 425, 429)
-_LASTING_STATUSES = (501, 505)
+_TRANSIENT_STATUSES = (408, 409, 425, 429)
+_PERMANENT_STATUSES = (501, 505)
 _SECONDS_BETWEEN_NOTICES = 30
 _LONGEST_SHOWN = 500
 _backoff = wait_exponential_jitter(initial=1, max=30, jitter=0.25)
@@ -24,12 +24,12 @@ _noticed: dict[str, float] = {}
 Result = TypeVar("Result")
 
 
-class Outlook(Enum):
-    LASTING = auto()
+class FailureKind(Enum):
+    PERMANENT = auto()
     """A wrong address, key or request: tried once."""
-    DOUBTFUL = auto()
+    UNCERTAIN = auto()
     """It may be this request's own fault, and each try may be billed: tried a few times."""
-    PASSING = auto()
+    TRANSIENT = auto()
     """An outage or a rate limit: waited out."""
 
 
@@ -37,7 +37,7 @@ class Outlook(Enum):
 class Failure(Exception):
     cause: str
     """Kept whole, since a truncated secret could not be redacted. `__str__` truncates it."""
-    outlook: Outlook
+    kind: FailureKind
     status: int | None = None
     retry_after: float | None = None
     tries: int = 1
@@ -51,32 +51,34 @@ class Failure(Exception):
     @classmethod
     def of_response(cls, status: int, headers: Mapping[str, str], said: str) -> "Failure":
         """`said` is the server's error message."""
-        passing = status in _PASSING_STATUSES or (status >= 500 and status not in _LASTING_STATUSES)
-        outlook = Outlook.PASSING if passing else Outlook.LASTING
+        transient = status in _TRANSIENT_STATUSES or (
+            status >= 500 and status not in _PERMANENT_STATUSES
+        )
+        kind = FailureKind.TRANSIENT if transient else FailureKind.PERMANENT
         cause = " ".join([f"HTTP {status}", *said.split()])
-        return cls(cause, outlook, status, _retry_after(headers))
+        return cls(cause, kind, status, _retry_after(headers))
 
 
-def patiently(
+def with_retries(
     call: Callable[[], Result],
     what: str,
     tries: int | None = None,
     sleep: Callable[[float], object] | None = None,
 ) -> Result:
     """Retry `call` on a `Failure`, and raise the last one. `tries` replaces the default limits."""
-    doubtful = 0
+    uncertain = 0
 
     def is_over(state: RetryCallState) -> bool:
-        nonlocal doubtful
+        nonlocal uncertain
         failure = _failure(state)
         failure.tries = state.attempt_number
-        if failure.outlook is Outlook.DOUBTFUL:
-            doubtful += 1
-        if failure.outlook is Outlook.LASTING:
+        if failure.kind is FailureKind.UNCERTAIN:
+            uncertain += 1
+        if failure.kind is FailureKind.PERMANENT:
             return True
         if tries is not None:
             return failure.tries >= tries or state.upcoming_sleep > PATIENCE_SECONDS
-        return doubtful >= FEW_TRIES or state.idle_for + state.upcoming_sleep > PATIENCE_SECONDS
+        return uncertain >= FEW_TRIES or state.idle_for + state.upcoming_sleep > PATIENCE_SECONDS
 
     def notice(state: RetryCallState) -> None:
         # Many threads may wait for one server, and one warning is enough.

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from lm_eval_claimtasks.core.errors import ClaimTasksError
-from lm_eval_claimtasks.files.retries import Failure, Outlook, patiently
+from lm_eval_claimtasks.files.retries import Failure, FailureKind, with_retries
 
 if TYPE_CHECKING:
     import requests
@@ -49,7 +49,7 @@ def get(url: str, headers: Mapping[str, str], optional: bool) -> "requests.Respo
     until, failure = _given_up.get((host, optional), (0.0, None))
     if failure is None or time.monotonic() > until:
         try:
-            return patiently(
+            return with_retries(
                 lambda: _attempt(url, host, headers, optional), f"Downloading from {host}"
             )
         except Failure as last:
@@ -66,7 +66,7 @@ def get(url: str, headers: Mapping[str, str], optional: bool) -> "requests.Respo
 
 def _is_refusal(failure: Failure) -> bool:
     """Whether the server works, and refused this one request."""
-    return failure.status is not None and failure.outlook is Outlook.LASTING
+    return failure.status is not None and failure.kind is FailureKind.PERMANENT
 
 
 @cache
@@ -97,13 +97,13 @@ def _network_failure(error: Exception, has_answered: bool, optional: bool) -> Fa
 
     cause = error.args[0] if error.args else error
     if isinstance(error, ValueError):  # A malformed address.
-        outlook = Outlook.LASTING
+        kind = FailureKind.PERMANENT
     elif isinstance(cause, MaxRetryError):  # No connection was made.
-        outlook = Outlook.PASSING if has_answered and not optional else Outlook.LASTING
+        kind = FailureKind.TRANSIENT if has_answered and not optional else FailureKind.PERMANENT
         cause = cause.reason
     else:  # A time-out, or a connection that broke.
-        outlook = Outlook.DOUBTFUL if has_answered or not optional else Outlook.LASTING
-    return Failure(re.sub(r"^\S+\(host=.*?\): ", "", str(cause)), outlook)
+        kind = FailureKind.UNCERTAIN
+    return Failure(re.sub(r"^\S+\(host=.*?\): ", "", str(cause)), kind)
 
 
 def _http_failure(response: "requests.Response", optional: bool) -> Failure:
@@ -115,6 +115,6 @@ def _http_failure(response: "requests.Response", optional: bool) -> Failure:
         limit = parse_ratelimit_headers(response.headers)
         if limit and limit.remaining == 0:
             failure.retry_after = limit.reset_in_seconds + 1  # It is given in whole seconds.
-    elif optional and failure.outlook is Outlook.PASSING:
-        failure.outlook, failure.retry_after = Outlook.DOUBTFUL, None
+    elif optional and failure.kind is FailureKind.TRANSIENT:
+        failure.kind, failure.retry_after = FailureKind.UNCERTAIN, None
     return failure

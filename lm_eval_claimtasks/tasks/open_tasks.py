@@ -34,7 +34,7 @@ def nearest_open(specs: Sequence[TaskSpec]) -> list[TaskSpec]:
     return sorted(found.values(), key=lambda t: (order.index(t.benchmark_name), t not in every))
 
 
-def can_be_had(spec: TaskSpec, options: Options) -> bool:
+def is_obtainable(spec: TaskSpec, options: Options) -> bool:
     """Whether its claims can be downloaded or, offline, whether all its files are there."""
     try:
         if is_offline():

@@ -185,7 +185,8 @@ class Backend:
         """Call `done` once for each request, as soon as its reply is there."""
         end = model_identity.think_end(self.lm)
         self._converse(
-            by_evidence(requests), lambda request, reply: done(request, reply.apart_at(end))
+            by_evidence(requests),
+            lambda request, reply: done(request, reply.with_reasoning_split_at(end)),
         )
 
     def _converse(self, requests: list[Request], done: Done) -> None:

@@ -9,7 +9,7 @@ from lm_eval_claimtasks.files.web import is_offline
 from lm_eval_claimtasks.harness.adapter.task_index import TaskIndex
 from lm_eval_claimtasks.harness.hooks.suggested_command import suggest
 from lm_eval_claimtasks.tasks.loading import CannotRun
-from lm_eval_claimtasks.tasks.open_tasks import GENERATED_TASK, can_be_had, nearest_open
+from lm_eval_claimtasks.tasks.open_tasks import GENERATED_TASK, is_obtainable, nearest_open
 from lm_eval_claimtasks.tasks.spec import TaskSpec
 
 
@@ -58,7 +58,7 @@ def _alternatives(
     """Paragraphs that suggest other tasks. Real data comes before generated data."""
     failed = {spec.name for spec in without_files}
     similar = [spec for spec in nearest_open(without_files) if spec.name not in failed]
-    if ready := [spec.name for spec in similar if can_be_had(spec, options)]:
+    if ready := [spec.name for spec in similar if is_obtainable(spec, options)]:
         return [suggest("These real tasks need no permission, and run now", [*ready, *runnable])]
     wants_images = any(spec.setting.images for spec in without_files)
     generated = f"With no download, {GENERATED_TASK} runs on generated claims"

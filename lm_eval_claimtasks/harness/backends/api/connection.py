@@ -11,7 +11,7 @@ from requests import RequestException
 from lm_eval_claimtasks.core.decoding import Decoding
 from lm_eval_claimtasks.core.errors import ClaimTasksError
 from lm_eval_claimtasks.files.http_session import Session
-from lm_eval_claimtasks.files.retries import Failure, Outlook
+from lm_eval_claimtasks.files.retries import Failure, FailureKind
 from lm_eval_claimtasks.harness.adapter.api_models import STOCK_TIMEOUT, APIModel
 from lm_eval_claimtasks.harness.backends.api import streams
 from lm_eval_claimtasks.harness.backends.api.payloads import generation_settings, payload_for
@@ -121,7 +121,7 @@ class Connection:
             return response.json()
         except ValueError:
             said = " ".join(response.text.split())
-            raise Failure(f"the response is not JSON: {said}", Outlook.DOUBTFUL) from None
+            raise Failure(f"the response is not JSON: {said}", FailureKind.UNCERTAIN) from None
 
     @property
     def _verify(self) -> bool | str:

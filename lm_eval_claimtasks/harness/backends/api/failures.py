@@ -9,7 +9,7 @@ from requests import exceptions
 from urllib3.exceptions import ProtocolError
 
 from lm_eval_claimtasks.core.options import flag
-from lm_eval_claimtasks.files.retries import Failure, Outlook
+from lm_eval_claimtasks.files.retries import Failure, FailureKind
 
 NOT_FINISHED = "null or filtered content"
 
@@ -30,7 +30,7 @@ def failure_of(error: Exception, has_answered: bool) -> Failure:
     """`has_answered` says whether the server has responded to any request of this run."""
     failure = _as_failure(error, has_answered)
     if _NO_CREDIT.search(failure.cause):
-        failure.outlook = Outlook.LASTING
+        failure.kind = FailureKind.PERMANENT
     return failure
 
 
@@ -40,8 +40,8 @@ def failure_in_body(error: Any) -> Failure:
     said = json.dumps(error, ensure_ascii=False, default=str)
     if re.fullmatch(r"[45]\d\d", code):
         return Failure.of_response(int(code), {}, said)
-    outlook = Outlook.PASSING if _BUSY.search(said) else Outlook.DOUBTFUL
-    return Failure(f"the response holds no reply: {said}", outlook)
+    kind = FailureKind.TRANSIENT if _BUSY.search(said) else FailureKind.UNCERTAIN
+    return Failure(f"the response holds no reply: {said}", kind)
 
 
 def concerns_every_request(failure: Failure) -> bool:
@@ -75,7 +75,7 @@ def advice_for(failure: Failure) -> str:
         return f"Shrink the images, which marks the result: {flag('max_image_side', '2048')}."
     if _TOO_LONG.search(cause):
         return "Give the server a longer context, or lower --gen_kwargs max_gen_toks=N."
-    if failure.outlook is Outlook.PASSING:
+    if failure.kind is FailureKind.TRANSIENT:
         return "Run it again once the server has recovered."
     if status == 500:
         return "The server answers other requests, and keeps failing on this one."
@@ -104,14 +104,14 @@ def _as_failure(error: Exception, has_answered: bool) -> Failure:
         # litellm's response may be an empty stand-in, with the status and message on the error.
         summary = response.reason if isinstance(error, exceptions.HTTPError) else str(error)
         return Failure.of_response(status, response.headers, response.text or summary or "")
-    kind = type(error).__name__
+    name = type(error).__name__
     if isinstance(error, exceptions.ReadTimeout):
-        return Failure(f"{_TIME_OUT} ({kind})", Outlook.DOUBTFUL)
+        return Failure(f"{_TIME_OUT} ({name})", FailureKind.UNCERTAIN)
     if isinstance(error, exceptions.RequestException):
         is_right_address = has_answered or _was_connected(error)
-        outlook = Outlook.PASSING if is_right_address else Outlook.LASTING
-        return Failure(f"{_NO_CONNECTION} ({kind})", outlook)
-    return Failure(f"{kind}: {error}", Outlook.DOUBTFUL)
+        kind = FailureKind.TRANSIENT if is_right_address else FailureKind.PERMANENT
+        return Failure(f"{_NO_CONNECTION} ({name})", kind)
+    return Failure(f"{name}: {error}", FailureKind.UNCERTAIN)
 
 
 def _was_connected(error: exceptions.RequestException) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from lm_eval_claimtasks.core.reply import LENGTH, Reply, Usage
-from lm_eval_claimtasks.files.retries import Failure, Outlook
+from lm_eval_claimtasks.files.retries import Failure, FailureKind
 from lm_eval_claimtasks.harness.backends.api.failures import NOT_FINISHED, failure_in_body
 from lm_eval_claimtasks.harness.backends.api.finish_reasons import FINISH_REASONS, finish_reason_in
 from lm_eval_claimtasks.harness.backends.api.response_tokens import tokens_in
@@ -44,9 +44,11 @@ def read_reply(response: Any, parse: ParseGenerations, needs_finish_reason: bool
     else:
         is_reply = isinstance(text, str) and text.strip() != ""
     if not is_reply:
-        raise Failure(f"{NOT_FINISHED}, finish_reason {generation.finish_reason}", Outlook.DOUBTFUL)
+        raise Failure(
+            f"{NOT_FINISHED}, finish_reason {generation.finish_reason}", FailureKind.UNCERTAIN
+        )
     if len(text) + len(reasoning) > MAX_REPLY_CHARS:
-        raise Failure(f"the reply is over {MAX_REPLY_CHARS:,} characters", Outlook.DOUBTFUL)
+        raise Failure(f"the reply is over {MAX_REPLY_CHARS:,} characters", FailureKind.UNCERTAIN)
     return Reply(
         text=_whole_characters(text),
         finish_reason=reason,

@@ -8,7 +8,7 @@ from lm_eval_claimtasks.core.errors import ClaimTasksError
 from lm_eval_claimtasks.core.options import flag
 from lm_eval_claimtasks.core.reply import FAILED, Reply
 from lm_eval_claimtasks.files.http_session import Session
-from lm_eval_claimtasks.files.retries import Failure, Outlook, patiently
+from lm_eval_claimtasks.files.retries import Failure, FailureKind, with_retries
 from lm_eval_claimtasks.harness.backends.api.chat_messages import Messages
 from lm_eval_claimtasks.harness.backends.api.chat_queue import ChatQueue, Conversation
 from lm_eval_claimtasks.harness.backends.api.failures import advice_for, concerns_every_request
@@ -94,7 +94,7 @@ class Sender:
 
     def _ask(self, session: Session, request: Request, chat: Messages | None) -> Reply:
         try:
-            return patiently(
+            return with_retries(
                 lambda: self._try_once(session, request, chat),
                 self._address,
                 self._tries,
@@ -113,7 +113,7 @@ class Sender:
                 self._server_errors.note_500(request)
                 self._queue.release(request)  # The spare workers need other requests to send.
                 if self._server_errors.is_to_blame(request):
-                    failure.outlook = Outlook.LASTING
+                    failure.kind = FailureKind.PERMANENT
             raise
         self._server_errors.note_answered(request, sent_at)
         return reply
@@ -128,7 +128,7 @@ class Sender:
             raise _StoppedError
 
     def _give_up(self, request: Request, failure: Failure) -> Reply:
-        is_outage = failure.outlook is Outlook.PASSING and self._tries is None
+        is_outage = failure.kind is FailureKind.TRANSIENT and self._tries is None
         is_only_this_request = not (is_outage or concerns_every_request(failure))
         if self._tolerates_failures and is_only_this_request:
             return Reply("", FAILED)

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from lm_eval_claimtasks.files.retries import Failure, Outlook
+from lm_eval_claimtasks.files.retries import Failure, FailureKind
 from lm_eval_claimtasks.harness.backends.api.finish_reasons import finish_reason_in
 
 _TEXT_FIELDS = ("content", "refusal", "reasoning", "reasoning_content")
@@ -43,7 +43,7 @@ def joined(chunks: Iterable[Mapping[str, Any]]) -> Mapping[str, Any]:
         for field, entries in (choice.get("logprobs") or {}).items():
             logprobs[field] += entries or []
     if not finish_reason:
-        raise Failure("the stream ended before the reply did", Outlook.DOUBTFUL)
+        raise Failure("the stream ended before the reply did", FailureKind.UNCERTAIN)
     message = {field: "".join(pieces) for field, pieces in texts.items()}
     choice = {"message": message, "finish_reason": finish_reason, "logprobs": dict(logprobs)}
     return response | {"choices": [choice]}
