@@ -32,7 +32,7 @@ from lm_eval_claimtasks.scoring.statistics.differences import (
 )
 
 _CLAIM_DIGESTS = ("claims", "data", "images", "prompt")
-"""The parts of a signature that differ whenever the claims do."""
+"""The parts of a signature that differ whenever the claims or their evidence do."""
 
 
 @dataclass(frozen=True)
@@ -102,7 +102,7 @@ class Comparison:
 
     @property
     def remarks(self) -> list[str]:
-        first, second = self.names
+        first, second = self._names_in_sentences
         remarks = []
         if not self.is_on_all_claims:
             remarks.append(
@@ -113,8 +113,9 @@ class Comparison:
             f"From {first} to {second}: {self.fixed:,} fixed and {self.broken:,} broken, "
             f"of {counted(self.claims, 'claim')}."
         )
-        for name, run in zip(self.names, (self.first, self.second), strict=True):
-            if own := [mark for mark in run.marks if mark not in self.shared_marks]:
+        for name, run in zip((first, second), (self.first, self.second), strict=True):
+            said_already = {*self.shared_marks, *run.details}
+            if own := [mark for mark in run.marks if mark not in said_already]:
                 remarks.append(f"{name}: {'; '.join(own)}.")
         return [*remarks, *remarks_on([self.first, self.second], self.differences)]
 
@@ -142,8 +143,12 @@ class Comparison:
             found["acc"] |= {"fixed": self.fixed, "broken": self.broken}
         return found
 
+    @property
+    def _names_in_sentences(self) -> list[str]:
+        return [f'"{name}"' if ", " in name else name for name in self.names]
+
     def _on_the_gap(self) -> list[str]:
-        gap, (first, second) = self.differences.get(self.metric), self.names
+        gap, (first, second) = self.differences.get(self.metric), self._names_in_sentences
         if gap is None or gap.difference is None:
             return [f"{self.metric} is not available for these claims."]
         if gap.has_too_few_clusters:
@@ -155,16 +160,16 @@ class Comparison:
             relation = "higher" if gap.difference > 0 else "lower"
             return [f"In {self.metric}, {second} is {relation} than {first}: {difference(gap)}."]
         return [
-            f"In {self.metric}, {second} is not significantly apart from {first}: "
+            f"In {self.metric}, {second} is not significantly different from {first}: "
             f"{difference(gap)}.",
             self._on_claims_needed(),
         ]
 
     def _on_claims_needed(self) -> str:
         if (needed := self.claims_needed(self.metric)) is None:
-            return "The scores are equal, so there is no gap for more claims to settle."
+            return "The scores are equal, so there is no gap to detect."
         size = max(self.first.size, self.second.size)
-        said = f"About {needed:,} claims would settle a gap of this size"
+        said = f"Detecting a gap of this size needs about {needed:,} claims"
         if needed > size:
             return f"{said}, so the split has too few ({size:,})."
         return f"{said}; the split has {size:,}."
@@ -176,7 +181,7 @@ class Comparison:
         if not (a and b):
             return []
         differing = [key for key in a | b if a.get(key) != b.get(key)]
-        if not self.is_on_all_claims:
+        if not self.is_on_all_claims or self.first.control != self.second.control:
             differing = [key for key in differing if key not in _CLAIM_DIGESTS]
         said = []
         if differing:

@@ -84,7 +84,7 @@ def leaderboards(runs: Sequence[Run], options: Options, choices: BoardChoices) -
         digest = None
         if kinds[kind] > 1:
             digest = first.board[:8] or None
-            remarks.append("Another board of this task has runs with other data or prompts.")
+            remarks.append("Runs with other data or prompts are ranked separately.")
         remarks += _remarks_on_rows(rows, members, slices, choices)
         metric = rows[0].scores[0].metric
         boards.append(Board(kind.task, metric, kind.claims, kind.official, digest, rows, remarks))

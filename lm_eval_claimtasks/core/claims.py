@@ -59,7 +59,7 @@ class Split:
     spellings: Mapping[str, str | None] = field(default_factory=dict)
     """The label for each of the data's own ways to write one. None leaves a row out."""
     remarks: tuple[str, ...] = ()
-    """Sentences on how a user's file was read, shown by `check` and at the start of a run."""
+    """Sentences on how the file was read, shown by `check` and at the start of a run."""
 
     def is_whole(self, evaluated: int) -> bool:
         return self.release is not None and evaluated == self.size

@@ -21,6 +21,9 @@ from lm_eval_claimtasks.tasks.label_spellings import spelling
 Fields = Mapping[str, Any]
 """A row under our names: `claim` and `label`, and any of `image` (a list of names), `caption`,
 `table`, `context`, `id`, `pair`, `cluster` and `facets` (a mapping of its other cells)."""
+_FIELD_NAMES = frozenset(
+    ["claim", "label", "image", "caption", "table", "context", "id", "pair", "cluster", "facets"]
+)
 
 _STRING_LITERAL = re.compile(
     r"""(?P<string>'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")(?P<gap>\s+(?=['"]))?"""
@@ -109,6 +112,8 @@ def listed(cell: object) -> list[Any]:
 
 
 def _claim(row: Fields, spellings: Mapping[str, str]) -> Claim:
+    if unknown := row.keys() - _FIELD_NAMES:  # A fault in a reader, which would lose evidence.
+        raise TypeError(f"Unknown fields {sorted(unknown)}. A claim has {sorted(_FIELD_NAMES)}.")
     if not (text := cell_text(row["claim"])):
         raise ValueError("the claim is empty")
     written = cell_text(row["label"])

@@ -92,8 +92,9 @@ class PinnedReader(TableReader):
         file = self.FILES[self.split_name]
         every = to_claims(self.rows, self.fields, usual_spellings(self.all_answers()))
         claims = [claim for claim in every if claim.label in self.setting.labels]
-        if content_digest(every) != file.digest:
-            return Split(claims, len(claims), None, (CUSTOM_DATA,))
+        if (digest := content_digest(every)) != file.digest:
+            remark = f"The claims in {file.name} have the digest {digest}, not {file.digest}."
+            return Split(claims, len(claims), None, (CUSTOM_DATA,), remarks=(remark,))
         return Split(claims, len(claims), f"{self.split_name}@{file.remote.revision[:7]}")
 
     def split(self) -> Split:

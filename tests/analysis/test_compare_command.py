@@ -70,8 +70,8 @@ def test_a_metric_of_one_label_on_few_clusters(runs, pilot):
 @pytest.mark.parametrize(
     ("fixed", "broken", "expected"),
     [
-        (6, 2, r"About ([\d,]+) claims would settle a gap of this size; the split has 1,000"),
-        (7, 6, r"About ([\d,]+) claims would settle .* so the split has too few \(1,000\)"),
+        (6, 2, r"a gap of this size needs about ([\d,]+) claims; the split has 1,000"),
+        (7, 6, r"needs about ([\d,]+) claims, so the split has too few \(1,000\)"),
     ],
 )
 def test_it_says_how_many_claims_would_settle_a_gap(tmp_path, fixed, broken, expected):

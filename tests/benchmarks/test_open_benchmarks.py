@@ -8,6 +8,7 @@ from urllib.parse import unquote
 
 import pytest
 from chat_server import Loopback, digest
+from in_process import claimtasks
 from mirror import Mirror
 from PIL import Image
 from support import ROOT, edit_json, evaluate, loaded, read_csv, write_csv
@@ -15,10 +16,12 @@ from support import ROOT, edit_json, evaluate, loaded, read_csv, write_csv
 from lm_eval_claimtasks.analysis.audit import audits
 from lm_eval_claimtasks.benchmarks.chartcheck import prompts as chartcheck
 from lm_eval_claimtasks.benchmarks.scitab import prompts as scitab
+from lm_eval_claimtasks.benchmarks.scitab.benchmark import SciTabReader
 from lm_eval_claimtasks.core.errors import ClaimTasksError
 from lm_eval_claimtasks.core.options import Options
 from lm_eval_claimtasks.scoring.labels import parse_label
 from lm_eval_claimtasks.tasks.catalog import find_task, pack_config
+from lm_eval_claimtasks.tasks.table_reader import content_digest
 
 BUCKET = "https://chartfc.s3.amazonaws.com"
 CSVS = {"chartcheck_test1": "test.csv", "chartcheck_test2": "test_two.csv"}
@@ -192,3 +195,18 @@ def test_two_charts_never_share_a_file(bucket, tmp_path):
     charts(tmp_path, bucket, "one/a.png", "two/a.png")
     with pytest.raises(ClaimTasksError, match="file name of another"):
         loaded("chartcheck_test1", tmp_path)
+
+
+def test_a_readers_unknown_field_is_not_dropped_in_silence(real, monkeypatch):
+    fields = SciTabReader.fields
+    monkeypatch.setattr(SciTabReader, "fields", lambda *row: fields(*row) | {"evidence": "lost"})
+    with pytest.raises(TypeError, match="Unknown fields .'evidence'."):
+        loaded("scitab", real / "full")
+
+
+def test_check_gives_the_digest_to_pin(real, tmp_path):
+    rows = json.loads((real / "full/scitab/sci_tab.json").read_text())
+    (tmp_path / "scitab").mkdir()
+    (tmp_path / "scitab/sci_tab.json").write_text(json.dumps(rows[:5]))
+    digest = content_digest(loaded("scitab", tmp_path).claims)
+    assert f"digest {digest}" in claimtasks("check", "scitab", "--data", tmp_path).out

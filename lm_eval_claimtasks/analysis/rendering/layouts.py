@@ -14,7 +14,7 @@ from lm_eval_claimtasks.files.sheets import to_csv
 
 RUN_HEADING = "Run"
 ON_INTERVALS = "Each score has its 95% interval."
-_ON_TESTS = "Not apart: p is 0.05 or more in a paired test, uncorrected for the number of tests."
+_ON_TESTS = "Tied: p is 0.05 or more in a paired test, uncorrected for the number of tests."
 _TERMINAL_SCORES_ABREAST = 6
 
 
@@ -168,7 +168,7 @@ def _test_columns(board: Board) -> list[TableColumn]:
     """Beside published runs, each of the user's own also gets a column of p-values."""
     row_of = {run.name: row for row, run in enumerate(board.runs, 1)}
     close = [_ranges(sorted(row_of[name] for name in run.not_apart_from)) for run in board.runs]
-    columns = [TableColumn("Not apart from rows", close)]
+    columns = [TableColumn("Tied with rows", close)]
     if not any(run.published and run.p for run in board.runs):
         return columns
     for own in board.runs:
