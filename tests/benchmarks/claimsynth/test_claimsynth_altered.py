@@ -31,7 +31,7 @@ def test_changed_labels_are_a_departure(folder):
 @pytest.mark.parametrize("suffix", [".png", ".jpg"])
 def test_another_picture_is_a_departure(generated, tmp_path, suffix):
     copy = shutil.copytree(generated, tmp_path / "data")
-    first, *_, last = (claim.images[0] for claim in loaded("claimsynth_ct", copy).claims)
+    first, *_, last = sorted({claim.images[0] for claim in loaded("claimsynth_ct", copy).claims})
     first.unlink()
     shutil.copy(last, first.with_suffix(suffix))
     assert loaded("claimsynth_ct", copy).departures == ("1 altered file",)

@@ -133,11 +133,11 @@ def test_an_edited_claim_costs_only_its_own_reply_and_follow_up(server, data):
     server.answer = answer
     with pytest.raises(ClaimTasksError):
         predictions(server, data)
-    answered = [seen.turns[0][1] for seen in server.seen[:9]]
+    answered = [seen.claim for seen in server.seen[:9]]  # Several charts can have one claim.
 
     def edit(rows):
         for row in rows:
-            if answered[0].endswith(row["generated fact"]):
+            if row["generated fact"] == answered[0]:
                 row["generated fact"] += " Or so."
 
     edit_csv(data / "climateviz/ClimateViz_test.csv", edit)
