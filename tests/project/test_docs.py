@@ -44,7 +44,7 @@ def test_the_commands_run(page, server, generated, tiny_vlm, tmp_path, request):
     }.items():
         script = re.sub(pattern, replacement, script)
     data = shutil.copytree(generated, tmp_path / "data")
-    if "claimtasks_open" in script:
+    if "claimtasks_open" in script or "scitab" in script:
         (data / "scitab").symlink_to(request.getfixturevalue("real") / "full/scitab")
     env = os.environ | {"CLAIMTASKS_DATA": str(data), "PATH": f"{BIN}:{os.environ['PATH']}"}
     done = subprocess.run(

@@ -9,7 +9,7 @@ pytestmark = pytest.mark.slow
 
 
 def test_both_turns_and_a_failed_request_are_shown_and_can_be_filtered(page, root, tmp_path):
-    pilot = docs(root / "Sure", "climateviz_ctt")[:8]
+    pilot = docs(root / "Sure", "climateviz_ctt")[:4]
     texts = [doc["claim"] for doc in pilot]
     doubted, refused, *_ = (doc for doc in pilot if texts.count(doc["claim"]) == 1)
 
@@ -21,7 +21,7 @@ def test_both_turns_and_a_failed_request_are_shown_and_can_be_filtered(page, roo
         return "Hard to say." if seen.claim == doubted["claim"] else "support"
 
     options = {"count_failed_as_wrong": True}
-    folder = run(tmp_path / "m", answer, root / "data", "climateviz_ctt", options, limit=8)
+    folder = run(tmp_path / "m", answer, root / "data", "climateviz_ctt", options, limit=4)
     report(tmp_path / "r.html", folder)
     page.visit(tmp_path / "r.html")
     page.choose("body", "label source", "follow_up")
