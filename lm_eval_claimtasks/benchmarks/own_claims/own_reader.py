@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
+from statistics import multimode
 
 from more_itertools import collapse
 
@@ -266,12 +267,12 @@ def _has_evidence(claim: Claim) -> bool:
 
 
 def _has_uneven_header(table: str) -> bool:
+    """Whether the header's width is not the commonest width of the other rows."""
     lines = [line for line in table.split("\n") if line]
     if len(lines) < 2:
         return False
-    header, *rows = (len(_CELL_SEPARATOR.findall(line)) for line in lines)
-    counts = Counter(rows)
-    return counts[header] < max(counts.values())
+    header_width, *row_widths = (len(_CELL_SEPARATOR.findall(line)) for line in lines)
+    return header_width not in multimode(row_widths)
 
 
 def _count_rows(count: int) -> str:
